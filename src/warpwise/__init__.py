@@ -1,0 +1,1 @@
+"""A memory optimizer for GPU kernels."""

@@ -1,0 +1,1 @@
+"""What a kernel does to memory, worked out without running every thread."""

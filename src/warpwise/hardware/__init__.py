@@ -1,0 +1,1 @@
+"""GPU tables, and the rules by which memory traffic is counted."""

@@ -1,0 +1,94 @@
+"""What a warp's request costs, for the sampler and the simulator alike.
+
+Every function takes byte addresses with one row per request and one column per lane. A lane that takes no part
+holds IDLE, and all others hold addresses from 0 up. It returns one count per row.
+"""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+WARP = 32
+SECTOR = 32
+LINE = 128
+BANKS = 32
+WORD = 4
+LINES_PER_CYCLE = 4
+IDLE = -1
+
+Addresses = NDArray[np.int64]
+Counts = NDArray[np.int64]
+Space = Literal["global", "shared", "constant", "texture"]
+
+
+def transactions(space: Space, addresses: Addresses, size: int, is_load: bool) -> tuple[Counts, Counts]:
+    """The transactions that each request takes, and the fewest that would move the same data."""
+    if space == "shared":
+        groups = _group_sizes(addresses, size, may_pair=is_load)
+        return _wavefronts(addresses, size, groups), _busy_groups(addresses, groups)
+    if space == "constant":
+        passes = distinct(addresses)
+        return passes, np.minimum(passes, 1)
+    ordered = np.sort(addresses, axis=1)
+    return _count_sorted(ordered // SECTOR), -(-_count_sorted(ordered) * size // SECTOR)
+
+
+def l1_cycles(space: Space, addresses: Addresses, size: int, is_load: bool) -> Counts:
+    """How long each request occupies the L1 pipe, if it hits."""
+    if space == "constant":
+        passes = distinct(addresses)
+        return passes * (passes > 1)
+    data = _wavefronts(addresses, size, _group_sizes(addresses, size, may_pair=is_load and space == "shared"))
+    if space == "shared":
+        return data
+    return np.maximum(data, -(-distinct(addresses // LINE) // LINES_PER_CYCLE))
+
+
+def distinct(units: Addresses) -> Counts:
+    return _count_sorted(np.sort(units, axis=1))
+
+
+def _first_of_run(ordered: Addresses) -> NDArray[np.bool_]:
+    first = ordered != IDLE
+    first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+    return first
+
+
+def _count_sorted(ordered: Addresses) -> Counts:
+    counts: Counts = _first_of_run(ordered).sum(axis=1)
+    return counts
+
+
+def _group_sizes(addresses: Addresses, size: int, may_pair: bool) -> Counts:
+    """How many lanes are served together: fewer for wide accesses, but twice that where neighbours pair up."""
+    lanes = np.full(len(addresses), LINE // max(size, WORD))
+    if size <= WORD or not may_pair:
+        return lanes
+    paired = np.zeros(len(addresses), bool)
+    for distance in (1, 2):
+        partners = addresses[:, np.arange(WARP) ^ distance]
+        paired |= ((addresses == partners) | (addresses == IDLE) | (partners == IDLE)).all(axis=1)
+    return lanes << paired
+
+
+def _wavefronts(addresses: Addresses, size: int, group_sizes: Counts) -> Counts:
+    # An aligned wide access covers whole runs of banks, so runs can stand in for banks.
+    unit = max(size, WORD)
+    runs = BANKS * WORD // unit
+    total = np.zeros(len(addresses), np.int64)
+    for lanes in np.unique(group_sizes):
+        rows = group_sizes == lanes
+        ordered = np.sort((addresses[rows] // unit).reshape(-1, lanes), axis=1)
+        cells = (np.arange(len(ordered))[:, None] * runs + (ordered & runs - 1))[_first_of_run(ordered)]
+        deepest = np.bincount(cells, minlength=len(ordered) * runs).reshape(-1, runs).max(axis=1)
+        total[rows] = deepest.reshape(-1, WARP // lanes).sum(axis=1)
+    return total
+
+
+def _busy_groups(addresses: Addresses, group_sizes: Counts) -> Counts:
+    total = np.zeros(len(addresses), np.int64)
+    for lanes in np.unique(group_sizes):
+        rows = group_sizes == lanes
+        total[rows] = (addresses[rows] != IDLE).reshape(-1, WARP // lanes, lanes).any(axis=2).sum(axis=1)
+    return total

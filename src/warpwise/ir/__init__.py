@@ -1,0 +1,1 @@
+"""The kernel descriptor: immutable, typed SSA with structured regions."""

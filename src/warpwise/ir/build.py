@@ -1,0 +1,121 @@
+"""Shorthand for making expressions. Python numbers take the type of the expression beside them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+
+import numpy as np
+
+from warpwise.ir.exprs import Apply, Const, Expr
+from warpwise.ir.operators import COMPARISONS, NEGATED, Operator
+from warpwise.ir.types import BOOL, F32, I32, Scalar, Type, Vector
+
+TRUE, FALSE = Const(1, BOOL), Const(0, BOOL)
+
+
+def const(value: int | float, type: Scalar = I32, name: str | None = None) -> Const:
+    """`value` rounded or wrapped to `type`."""
+    if type is F32:
+        with np.errstate(over="ignore"):
+            return Const(float(np.float32(value)), type, name)
+    if type.is_float:
+        return Const(float(value), type, name)
+    if type is BOOL:
+        return Const(int(bool(value)), type, name)
+    low, high = type.limits
+    return Const((int(value) - low) % (high - low + 1) + low, type, name)
+
+
+def zero(type: Type) -> Expr:
+    if isinstance(type, Vector):
+        return Apply(Operator.PACK, (const(0, type.element),) * type.count, type)
+    assert isinstance(type, Scalar), f"{type} has no values"
+    return const(0, type)
+
+
+def scalar_type(expr: Expr) -> Scalar:
+    assert isinstance(expr.type, Scalar), f"{expr.type} is not a scalar"
+    return expr.type
+
+
+def is_const(expr: Expr, value: int) -> bool:
+    return isinstance(expr, Const) and not expr.type.is_float and expr.value == value
+
+
+def binary(operator: Operator, left: Expr, right: Expr | int) -> Expr:
+    if isinstance(right, int):
+        right = const(right, scalar_type(left))
+    return Apply(operator, (left, right), BOOL if operator in COMPARISONS else left.type)
+
+
+def add(left: Expr, right: Expr | int) -> Expr:
+    if isinstance(right, int) and right <= 0:
+        return sub(left, -right)
+    if not isinstance(right, int) and (is_const(left, 0) or is_const(right, 0)):
+        return right if is_const(left, 0) else left
+    return binary(Operator.ADD, left, right)
+
+
+def sub(left: Expr, right: Expr | int) -> Expr:
+    nothing = right == 0 if isinstance(right, int) else is_const(right, 0)
+    return left if nothing else binary(Operator.SUB, left, right)
+
+
+def mul(left: Expr, right: Expr | int) -> Expr:
+    return left if right == 1 else binary(Operator.MUL, left, right)
+
+
+def less(left: Expr, right: Expr | int) -> Expr:
+    return binary(Operator.LT, left, right)
+
+
+def cast(value: Expr, type: Type) -> Expr:
+    if value.type == type:
+        return value
+    if isinstance(value, Const) and isinstance(type, Scalar) and not value.type.is_float and not type.is_float:
+        return const(value.value, type)
+    return Apply(Operator.CAST, (value,), type)
+
+
+def select(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
+    return Apply(Operator.SELECT, (condition, if_true, if_false), if_true.type)
+
+
+def lane(vector: Expr, number: int) -> Expr:
+    assert isinstance(vector.type, Vector)
+    if isinstance(vector, Apply) and vector.operator is Operator.PACK:
+        return vector.operands[number]
+    return Apply(Operator.LANE, (vector, const(number)), vector.type.element)
+
+
+def all_of(conditions: Iterable[Expr]) -> Expr:
+    distinct = [condition for condition in dict.fromkeys(conditions) if condition != TRUE]
+    return reduce(lambda left, right: binary(Operator.AND, left, right), distinct) if distinct else TRUE
+
+
+def any_of(conditions: Iterable[Expr]) -> Expr:
+    distinct = [condition for condition in dict.fromkeys(conditions) if condition != FALSE]
+    return reduce(lambda left, right: binary(Operator.OR, left, right), distinct) if distinct else FALSE
+
+
+def negate(condition: Expr) -> Expr:
+    """`not condition`, pushed inward: `row >= m || col >= n` gives `row < m && col < n`."""
+    match condition:
+        case Const():
+            return FALSE if condition.value else TRUE
+        case Apply(Operator.NOT, (inner,)):
+            return inner
+        case Apply(Operator.AND, (left, right)):
+            return binary(Operator.OR, negate(left), negate(right))
+        case Apply(Operator.OR, (left, right)):
+            return binary(Operator.AND, negate(left), negate(right))
+        case Apply(operator, (left, right)) if operator in COMPARISONS and not scalar_type(left).is_float:
+            return binary(NEGATED[operator], left, right)
+    return Apply(Operator.NOT, (condition,), BOOL)
+
+
+def conjuncts(condition: Expr) -> list[Expr]:
+    if isinstance(condition, Apply) and condition.operator is Operator.AND:
+        return [part for operand in condition.operands for part in conjuncts(operand)]
+    return [] if condition == TRUE else [condition]

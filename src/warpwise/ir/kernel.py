@@ -1,0 +1,136 @@
+"""A kernel: its bindings, its scalar parameters and its body."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import StrEnum, auto
+from functools import cached_property
+
+from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.ops import Access, Address, Region, Span, Store
+from warpwise.ir.types import LANE_NAMES, Array, Struct, Type, Vector
+
+Dim3 = tuple[int, int, int]
+
+
+class MemoryClass(StrEnum):
+    GLOBAL = auto()
+    SHARED = auto()
+    CONSTANT = auto()
+    TEXTURE = auto()
+    SCRATCH = auto()  # an array that each thread has to itself
+
+
+class Visibility(StrEnum):
+    """What the declaration allows. What the kernel really does is in `effects.py`."""
+
+    READ_ONLY = auto()
+    WRITE_ONLY = auto()
+    READ_WRITE = auto()
+
+
+class Origin(StrEnum):
+    PARAMETER = auto()
+    FILE = auto()  # declared beside the kernel, like a `__constant__` table
+    KERNEL = auto()  # declared in its body
+
+
+class Semantics(StrEnum):
+    """What the source language says about the cases that go wrong."""
+
+    CUDA = auto()
+    VYRE = auto()
+
+    @property
+    def out_of_range_faults(self) -> bool:
+        """Otherwise such a load gives zero, and such a store is dropped."""
+        return self is Semantics.CUDA
+
+    @property
+    def signed_overflow_wraps(self) -> bool:
+        """Otherwise it is undefined, and a correct kernel has none."""
+        return self is Semantics.VYRE
+
+
+@dataclass(frozen=True, slots=True)
+class BindingSlot:
+    """A buffer. `float tile[32][33]` has 32 elements of type `Array(F32, 33)`.
+
+    A variable that is no array, such as `__shared__ float total`, has one element and is `bare`.
+    """
+
+    slot: int
+    name: str
+    element_type: Type
+    element_count: int | None = None  # None: sized at run time
+    memory_class: MemoryClass = MemoryClass.GLOBAL
+    visibility: Visibility = Visibility.READ_WRITE
+    origin: Origin = Origin.PARAMETER
+    bare: bool = False
+    restrict: bool = False
+    volatile: bool = False
+    align: int | None = None  # where the declaration asks for more than the type needs
+    initial: bytes | None = None  # the initialiser of a FILE binding; the host may overwrite it
+
+    @property
+    def size(self) -> int | None:
+        return None if self.element_count is None else self.element_count * self.element_type.size
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """An address in bytes from its buffer's start: `offset + sum(subscript * stride)`."""
+
+    offset: int
+    terms: tuple[tuple[Expr, int], ...]
+    type: Type
+
+
+@dataclass(frozen=True, eq=False)
+class KernelDescriptor:
+    """Scalars and PARAMETER bindings have distinct names, by which a launch gives their values.
+
+    A struct that is passed by value arrives field by field, under names such as `matrix.width`.
+    """
+
+    name: str
+    bindings: tuple[BindingSlot, ...]
+    scalars: tuple[Var, ...]
+    body: Region
+    workgroup_size: Dim3 | None = None  # the only block shape that it can be launched with, if there is one
+    max_threads: int | None = None  # `__launch_bounds__`
+    semantics: Semantics = Semantics.CUDA
+    span: Span = Span()  # noqa: RUF009 (a tuple)
+
+    @cached_property
+    def _by_slot(self) -> dict[int, BindingSlot]:
+        return {binding.slot: binding for binding in self.bindings}
+
+    def binding(self, slot: int) -> BindingSlot:
+        return self._by_slot[slot]
+
+    def free_slot(self) -> int:
+        return max(self._by_slot, default=-1) + 1
+
+    def with_binding(self, binding: BindingSlot) -> KernelDescriptor:
+        """Adds the binding, or replaces the one in its slot."""
+        return replace(self, bindings=tuple({**self._by_slot, binding.slot: binding}.values()))
+
+    def layout(self, address: Address) -> Layout:
+        type = self.binding(address.slot).element_type
+        offset, terms = 0, [(address.index, type.size)]
+        for step in address.path:
+            if isinstance(step, str) and isinstance(type, Struct):
+                offset, type = offset + type.field(step).offset, type.field(step).type
+            elif isinstance(step, str) and isinstance(type, Vector):
+                offset, type = offset + LANE_NAMES.index(step) * type.element.size, type.element
+            elif not isinstance(step, str) and isinstance(type, Array):
+                type = type.element
+                terms.append((step, type.size))
+            else:
+                raise TypeError(f"{type} has no part {step}")
+        return Layout(offset, tuple(terms), type)
+
+
+def accessed_type(access: Access) -> Type:
+    return access.value.type if isinstance(access, Store) else access.result.type

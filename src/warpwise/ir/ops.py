@@ -1,0 +1,220 @@
+"""Ops, which run in order, and the regions that hold them.
+
+An op's fields say everything about it: `walk.py` finds operands, results and regions from them, and
+`effects.py` says what it does to memory.
+"""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from enum import StrEnum, auto
+from typing import NamedTuple
+
+from warpwise.ir.exprs import Expr, Var
+
+
+class Span(NamedTuple):
+    """Where an op was written: lines and columns count characters from 1, and 0 means unknown."""
+
+    line: int = 0
+    column: int = 0
+    length: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """`buffer[index]`, then into that element: an expression for an array, a name for a field or a vector lane.
+
+    Subscripts have any integer type and count at their mathematical value.
+    """
+
+    slot: int
+    index: Expr
+    path: tuple[Expr | str, ...] = ()
+
+    @property
+    def subscripts(self) -> tuple[Expr, ...]:
+        return (self.index, *(step for step in self.path if not isinstance(step, str)))
+
+
+class Exit(StrEnum):
+    YIELD = auto()  # hand `values` to the enclosing `If`, or to the next iteration of the enclosing loop
+    CONTINUE = auto()  # hand `values` to the next iteration of the nearest loop
+    BREAK = auto()  # hand `values` to the results of the nearest loop
+    RETURN = auto()  # the thread ends
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """What a region defines is visible only in it: values leave through `values`."""
+
+    ops: tuple[Op, ...] = ()
+    values: tuple[Expr, ...] = ()
+    exit: Exit = Exit.YIELD
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """Ops are equal only to themselves, so that two like accesses stay two sites."""
+
+    _: KW_ONLY
+    span: Span = Span()  # noqa: RUF009 (a tuple)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Let(Op):
+    result: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Load(Op):
+    """One request. Where the result's type is not the addressed one, it reinterprets the bytes that start there."""
+
+    result: Var
+    address: Address
+    read_only_path: bool = False  # written as `__ldg`
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Store(Op):
+    address: Address
+    value: Expr
+
+
+class AtomicKind(StrEnum):
+    ADD = auto()
+    SUB = auto()
+    MIN = auto()
+    MAX = auto()
+    AND = auto()
+    OR = auto()
+    XOR = auto()
+    EXCHANGE = auto()
+    COMPARE_EXCHANGE = auto()
+    INCREMENT = auto()  # wraps to 0 above `value`
+    DECREMENT = auto()  # wraps to `value` below 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Atomic(Op):
+    """`result` is the old value."""
+
+    result: Var
+    kind: AtomicKind
+    address: Address
+    value: Expr
+    expected: Expr | None = None
+
+
+class ShuffleKind(StrEnum):
+    INDEX = auto()
+    UP = auto()
+    DOWN = auto()
+    XOR = auto()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Shuffle(Op):
+    result: Var
+    kind: ShuffleKind
+    mask: Expr
+    value: Expr
+    lane: Expr
+    width: Expr
+
+
+class VoteKind(StrEnum):
+    BALLOT = auto()
+    ANY = auto()
+    ALL = auto()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Vote(Op):
+    """`predicate` is a boolean. A ballot gives a u32, the others a boolean."""
+
+    result: Var
+    kind: VoteKind
+    mask: Expr
+    predicate: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Barrier(Op):
+    """Waits for the whole block or, given a mask, for those lanes of the warp."""
+
+    warp_mask: Expr | None = None
+
+
+class Scope(StrEnum):
+    BLOCK = auto()
+    DEVICE = auto()
+    SYSTEM = auto()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fence(Op):
+    scope: Scope
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Trap(Op):
+    """Stops the launch with an error."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Opaque(Op):
+    """Something warpwise carries along without knowing its meaning. It may read and write anything."""
+
+    results: tuple[Var, ...]
+    name: str
+    operands: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If(Op):
+    condition: Expr
+    then: Region
+    otherwise: Region = Region()  # noqa: RUF009 (immutable)
+    results: tuple[Var, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Carry:
+    """A value that a loop hands from one iteration to the next: `variable` inside it, `result` after it."""
+
+    variable: Var
+    initial: Expr
+    result: Var
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class For(Op):
+    """`for (counter = start; condition; counter = advance)`.
+
+    `condition` and `advance` use the counter and values from outside the loop, and nothing else.
+    """
+
+    counter: Var
+    start: Expr
+    condition: Expr
+    advance: Expr
+    body: Region
+    carried: tuple[Carry, ...] = ()
+    unroll: int | None = None  # `#pragma unroll N`; FULL_UNROLL for the bare pragma
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class While(Op):
+    """`condition` may use the carried variables. A test that reads memory is a `break` in the body."""
+
+    condition: Expr
+    body: Region
+    carried: tuple[Carry, ...] = ()
+    unroll: int | None = None
+
+
+FULL_UNROLL = 0
+Access = Load | Store | Atomic
+Loop = For | While

@@ -1,0 +1,32 @@
+"""Where a kernel stands in its file: what a reader knows and a writer needs in order to put another in its place."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+ByteRange = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    line: int
+    text: str  # with its `//` or `/* */`
+    trailing: bool  # code stands before it on its line
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """Offsets count bytes of the file as it is stored."""
+
+    start: int  # of the definition, with any `extern "C"`, `static` or attribute
+    name: int  # of the function's name
+    body: ByteRange  # from `{` to just after `}`
+    # Where each pointer parameter's declaration starts, and where its name does. Only those written as `T* name`.
+    pointers: Mapping[str, ByteRange] = field(default_factory=dict)
+    redeclared: bool = False  # there is a prototype too, here or in a header, so parameter types must stay
+    comments: tuple[Comment, ...] = ()  # those in the body
+    # The macros and named constants whose values were read into the kernel, as C++ conditions that hold while
+    # they are unchanged: `RADIUS == 32`.
+    pinned: tuple[str, ...] = ()
+    reserved: frozenset[str] = frozenset()  # macros and file-scope names, which a new variable must not take

@@ -1,0 +1,47 @@
+"""What a reader gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from warpwise.ir.kernel import Dim3, KernelDescriptor
+from warpwise.ir.source import Placement
+
+
+@dataclass(frozen=True, slots=True)
+class FoundLaunch:
+    """What one `<<<>>>` in the file says for certain. None, or a missing name, means that it could not be told."""
+
+    line: int
+    grid: Dim3 | None = None
+    block: Dim3 | None = None
+    scalars: Mapping[str, int | float] = field(default_factory=dict)
+    dynamic_shared: int | None = None
+    aliases: tuple[tuple[str, str], ...] = ()  # pairs of parameters that get pointers into one allocation
+
+
+@dataclass(frozen=True, slots=True)
+class SourceKernel:
+    descriptor: KernelDescriptor
+    launches: tuple[FoundLaunch, ...] = ()
+    placement: Placement | None = None  # None if it cannot be replaced, as when a macro spells it
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    name: str
+    file: str
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class SourceFile:
+    path: Path
+    contents: bytes
+    kernels: tuple[SourceKernel, ...]
+    skipped: tuple[Skipped, ...] = ()
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()  # NAME or NAME=VALUE

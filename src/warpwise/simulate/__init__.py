@@ -1,0 +1,1 @@
+"""SIMT execution on NumPy."""

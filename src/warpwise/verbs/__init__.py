@@ -1,0 +1,1 @@
+"""What users ask for: load, audit, optimize, check and run."""
