@@ -50,7 +50,7 @@ def distinct(units: Addresses) -> Counts:
 
 
 def _first_of_run(ordered: Addresses) -> NDArray[np.bool_]:
-    first = ordered != IDLE
+    first: NDArray[np.bool_] = ordered != IDLE
     first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
     return first
 
@@ -69,7 +69,7 @@ def _group_sizes(addresses: Addresses, size: int, may_pair: bool) -> Counts:
     for distance in (1, 2):
         partners = addresses[:, np.arange(WARP) ^ distance]
         paired |= ((addresses == partners) | (addresses == IDLE) | (partners == IDLE)).all(axis=1)
-    return lanes << paired
+    return np.where(paired, 2 * lanes, lanes)
 
 
 def _wavefronts(addresses: Addresses, size: int, group_sizes: Counts) -> Counts:

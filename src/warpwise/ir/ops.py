@@ -176,7 +176,7 @@ class Opaque(Op):
 class If(Op):
     condition: Expr
     then: Region
-    otherwise: Region = Region()  # noqa: RUF009 (immutable)
+    otherwise: Region = Region()
     results: tuple[Var, ...] = ()
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import fields, replace
-from functools import cache
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from warpwise.ir.exprs import Expr, Var, substitute, variables
@@ -14,9 +13,8 @@ AnyOp = TypeVar("AnyOp", bound=Op)
 _DEFINING = ("result", "results", "counter")
 
 
-@cache
-def _operand_fields(kind: type[Op]) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.name not in (*_DEFINING, "span"))
+def _operand_fields(op: Op) -> list[str]:
+    return [name for name in op.__match_args__ if name not in _DEFINING]
 
 
 def _exprs_in(value: object) -> Iterator[Expr]:
@@ -33,7 +31,7 @@ def _exprs_in(value: object) -> Iterator[Expr]:
 
 def operands(op: Op) -> list[Expr]:
     """The op's own expressions, without those in its regions."""
-    return [expr for name in _operand_fields(type(op)) for expr in _exprs_in(getattr(op, name))]
+    return [expr for name in _operand_fields(op) for expr in _exprs_in(getattr(op, name))]
 
 
 def results(op: Op) -> tuple[Var, ...]:
@@ -99,7 +97,7 @@ def _mapped(value: Any, change: Callable[[Expr], Expr]) -> Any:
 
 def map_operands(op: AnyOp, change: Callable[[Expr], Expr]) -> AnyOp:
     """The op with `change` applied to its own expressions."""
-    return replace(op, **{name: _mapped(getattr(op, name), change) for name in _operand_fields(type(op))})
+    return replace(op, **{name: _mapped(getattr(op, name), change) for name in _operand_fields(op)})
 
 
 def map_regions(op: Op, change: Callable[[Region], Region]) -> Op:
