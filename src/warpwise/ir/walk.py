@@ -14,7 +14,8 @@ _DEFINING = ("result", "results", "counter")
 
 
 def _operand_fields(op: Op) -> list[str]:
-    return [name for name in op.__match_args__ if name not in _DEFINING]
+    names: tuple[str, ...] = op.__match_args__
+    return [name for name in names if name not in _DEFINING]
 
 
 def _exprs_in(value: object) -> Iterator[Expr]:
