@@ -27,6 +27,7 @@ class SourceKernel:
     descriptor: KernelDescriptor
     launches: tuple[FoundLaunch, ...] = ()
     placement: Placement | None = None  # None if it cannot be replaced, as when a macro spells it
+    unplaceable: str = ""  # why there is no placement
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,5 @@
+"""Reads CUDA C++ through libclang. The file is parsed, and never run."""
+
+from warpwise.read.cuda.reader import read_cuda
+
+__all__ = ["read_cuda"]

@@ -1,0 +1,155 @@
+"""Calls: the author's functions are inlined, or kept by name where they are one pure expression."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.exprs import Builtin, Call, Expr, Function, Var, nodes
+from warpwise.ir.types import BOOL, Scalar
+from warpwise.read.cuda import expressions, intrinsics, places, statements
+from warpwise.read.cuda.context import Context, Escape, Frame
+from warpwise.read.cuda.syntax import FUNCTIONS, Kind, Node
+from warpwise.read.cuda.types import POINTER, is_enum, is_reference, parameter_type, translate, type_of
+from warpwise.read.cuda.unit import in_prelude
+from warpwise.read.cuda.values import UNSET, Cell, Place, Record, Value, blank
+
+
+def call(context: Context, node: Node, as_place: bool) -> Value:
+    """With `as_place`, a function that returns a reference gives the address and not the value there."""
+    callee = node.referenced
+    if callee is None or callee.kind not in FUNCTIONS:
+        raise Unsupported("a call through a function pointer is not supported")
+    if callee.has(Kind.GLOBAL_ATTRIBUTE):
+        raise Unsupported("launching a kernel from a kernel is not supported")
+    if callee.kind is Kind.CONSTRUCTOR:
+        return _construct(context, node, callee)
+    if callee.name == "operator=" and callee.cursor.is_default_method():
+        return _copy(context, node, as_place)
+    definition = callee.definition
+    if definition is None or definition.body is None:
+        if in_prelude(callee) or callee.name.startswith("__"):
+            return intrinsics.intrinsic(context, callee.name, node)
+        raise Unsupported(f"the body of `{callee.name}` is not in this file or its headers")
+    if function := _expression_function(context, node, definition):
+        return Call(function, tuple(expressions.number(context, argument) for argument in node.arguments))
+    return _inline(context, node, definition, as_place)
+
+
+def _construct(context: Context, node: Node, constructor: Node) -> Value:
+    cursor = constructor.cursor
+    copies = cursor.is_default_method() and (cursor.is_copy_constructor() or cursor.is_move_constructor())
+    if node.type.is_pod() or in_prelude(constructor):
+        if copies:
+            return expressions.value(context, node.arguments[0])
+        if in_prelude(constructor) and node.arguments:  # dim3
+            return Record(tuple(expressions.number(context, argument) for argument in node.arguments))
+        if cursor.is_default_method():
+            return blank(type_of(node))
+    raise Unsupported(f"`{constructor.name}` has constructors or default values, which are not supported")
+
+
+def _copy(context: Context, node: Node, as_place: bool) -> Value:
+    if len(node.arguments) != 2 or not (node.type.is_pod() or (node.referenced and in_prelude(node.referenced))):
+        raise Unsupported("assigning a struct that has constructors or default values is not supported")
+    left, right = node.arguments
+    value = expressions.value(context, right)
+    target = expressions.place(context, left)
+    stored = places.write(context, target, value, context.span(left))
+    return places.address_of(target) if as_place else stored
+
+
+@contextmanager
+def _entered(context: Context, call: Node, function: Node) -> Iterator[Frame]:
+    caller = context.frame
+    if call in caller.calls:
+        raise Unsupported(f"`{function.name}` is recursive, which is not supported")
+    context.frame = Frame(function, (*caller.calls, call), context.span(call))
+    try:
+        yield context.frame
+    finally:
+        context.frame = caller
+
+
+def _inline(context: Context, node: Node, function: Node, as_place: bool) -> Value:
+    arguments, this, span = node.arguments, None, context.span(node)
+    if function.kind is not Kind.FUNCTION and not function.cursor.is_static_method():
+        if len(arguments) > len(function.arguments):  # an operator, whose left operand is the object
+            this, arguments = expressions.place(context, arguments[0]), arguments[1:]
+        else:
+            this = expressions.owner(context, node.operands[0].bare)
+    if function.type.is_function_variadic() or function.cursor.is_virtual_method():
+        raise Unsupported(f"`{function.name}` is variadic or virtual, which is not supported")
+    referred: dict[Node, Place] = {}
+    passed: dict[Node, Value] = {}
+    for parameter, argument in zip(function.arguments, arguments, strict=True):
+        if is_reference(parameter.type):
+            referred[parameter] = expressions.place(context, argument)
+        else:
+            passed[parameter] = expressions.value(context, argument)
+
+    with _entered(context, node, function) as frame:
+        frame.this, frame.returns_place = this, as_place
+        frame.places.update(referred)
+        for parameter, value in passed.items():
+            place = places.allocate(context, context.key(parameter), parameter_type(parameter), parameter.name or None)
+            places.adopt(context, place, value, span)
+            frame.places[parameter] = place
+        type = POINTER if as_place else translate(function.result_type, function.tree)
+        frame.result = context.declare(context.key("result", as_place), Cell(type), UNSET if as_place else blank(type))
+        returned = context.declare(context.key("returned"), Cell(BOOL, f"{_stem(function)}_done"), build.FALSE)
+        frame.targets.append(Escape(returned, is_switch=False))
+        assert function.body is not None
+        statements.statement(context, function.body)
+        return context.flow.get(frame.result)
+
+
+def _stem(function: Node) -> str:
+    return function.name if function.name.isidentifier() else "operator"
+
+
+def _expression_function(context: Context, call: Node, function: Node) -> Function | None:
+    if function not in context.functions:
+        context.functions[function] = None
+        if _is_one_return_of_numbers(function) and _is_callable_by_name(context, function):
+            context.functions[function] = _as_expression(context, call, function)
+    return context.functions[function]
+
+
+def _is_one_return_of_numbers(function: Node) -> bool:
+    assert function.body is not None
+    types = [function.result_type, *(parameter.type for parameter in function.arguments)]
+    return [statement.kind for statement in function.body.children] == [Kind.RETURN] and all(
+        isinstance(translate(type, function.tree), Scalar) and not is_reference(type) and not is_enum(type)
+        for type in types
+    )
+
+
+def _is_callable_by_name(context: Context, function: Node) -> bool:
+    """Overloads and templates are left out, since written code might choose another of them."""
+    kernel, namesakes = context.kernel, context.unit.named.get(function.name, [])
+    scopes, kernel_scopes = ([scope.first_declaration for scope in each.scopes] for each in (function, kernel))
+    return (
+        function.kind is Kind.FUNCTION
+        and not function.type.is_function_variadic()
+        and {other.first_declaration for other in namesakes} == {function.first_declaration}
+        and scopes == kernel_scopes[: len(scopes)]
+        and context.unit.declarations.index(namesakes[0]) < context.unit.declarations.index(kernel)
+        and all(parameter.name != function.name for parameter in kernel.arguments)
+        and not intrinsics.is_intrinsic(function.name)
+    )
+
+
+def _as_expression(context: Context, call: Node, function: Node) -> Function | None:
+    assert function.body is not None
+    parameters = tuple(Var(type_of(parameter), parameter.name or None) for parameter in function.arguments)
+    (returned,) = function.body.children[0].operands
+    with _entered(context, call, function) as frame:
+        for node, var in zip(function.arguments, parameters, strict=True):
+            frame.places[node] = context.declare(context.key(node), Cell(var.type, var.name), var)
+        body = context.flow.aside(lambda: expressions.value(context, returned))
+    if body.ops or not isinstance(body.value, Expr) or any(isinstance(node, Builtin) for node in nodes(body.value)):
+        return None
+    return Function(function.name, parameters, body.value)

@@ -1,0 +1,86 @@
+"""The state of reading one kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from warpwise.ir.exprs import Function
+from warpwise.ir.ops import Exit, Span
+from warpwise.read.cuda.buffers import Buffers
+from warpwise.read.cuda.constants import Constants
+from warpwise.read.cuda.flow import Flow
+from warpwise.read.cuda.syntax import Node
+from warpwise.read.cuda.unit import Unit
+from warpwise.read.cuda.values import Cell, Place, Value
+
+
+@dataclass(frozen=True, slots=True)
+class LoopTarget:
+    leave: Callable[[Exit], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Escape:
+    """The end of an inlined function or of a `switch`. The IR cannot jump there, so a flag skips what lies between."""
+
+    taken: Cell
+    is_switch: bool
+
+
+@dataclass(slots=True)
+class LoopFacts:
+    """What reading a loop has shown so far. The loop is read again until this stops growing."""
+
+    changing: set[tuple[Cell, int]] = field(default_factory=set)  # a cell, and which of its parts
+    lost: set[Cell] = field(default_factory=set)  # pointers that move to another buffer
+    not_counters: set[Cell] = field(default_factory=set)
+
+    def __len__(self) -> int:
+        return len(self.changing) + len(self.lost) + len(self.not_counters)
+
+
+@dataclass(slots=True)
+class Frame:
+    """The kernel, or one call that is being inlined."""
+
+    function: Node
+    calls: tuple[Node, ...] = ()  # that lead here from the kernel
+    call_span: Span = field(default_factory=Span)
+    places: dict[Node, Place] = field(default_factory=dict)  # by declaration
+    targets: list[LoopTarget | Escape] = field(default_factory=list)  # of jumps, outermost first
+    this: Place | None = None
+    result: Cell | None = None
+    returns_place: bool = False
+
+
+@dataclass(slots=True)
+class Context:
+    unit: Unit
+    kernel: Node
+    constants: Constants
+    frame: Frame
+    outside: Callable[[Context, Node], Place]  # finds what a name means that the current function does not declare
+    flow: Flow = field(default_factory=Flow)
+    buffers: Buffers = field(default_factory=Buffers)
+    functions: dict[Node, Function | None] = field(default_factory=dict)
+    loops: dict[Hashable, LoopFacts] = field(default_factory=dict)
+    cells: dict[Hashable, Cell] = field(default_factory=dict)  # kept, so that a loop read again meets the same ones
+    unplaceable: str = ""  # why code written from the IR could not stand in the kernel's place
+
+    def key(self, *within_call: Hashable) -> Hashable:
+        """Tells apart the copies of a function that is inlined more than once."""
+        return self.frame.calls, within_call
+
+    def declare(self, key: Hashable, cell: Cell, value: Value) -> Cell:
+        cell = self.cells.setdefault(key, cell)
+        self.flow.cells[cell] = value
+        return cell
+
+    def span(self, node: Node) -> Span:
+        file, start, end = node.extent
+        if file != self.unit.file:
+            return self.frame.call_span
+        if start == end and (expansion := self.unit.expansions.get((file, start))):
+            end = expansion.extent.end
+        return self.unit.main.span(start, end)

@@ -1,0 +1,297 @@
+"""Expressions: their values, the places that they name, and their effects."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.exprs import Apply, Const, Expr
+from warpwise.ir.operators import Operator
+from warpwise.ir.types import BOOL, I32, Scalar, Struct, Type, Vector
+from warpwise.read.cuda import calls, initializers, operations, places
+from warpwise.read.cuda.buffers import flattened
+from warpwise.read.cuda.constants import evaluated
+from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.syntax import CASTS, VARIABLES, Kind, Node
+from warpwise.read.cuda.types import POINTER, VOID, convert, is_array, is_reference, pointee_of, type_of
+from warpwise.read.cuda.values import NOTHING, NULL, Fixed, Memory, Place, Pointer, Value, as_expr, as_pointer
+
+_LITERALS = (Kind.INTEGER, Kind.FLOATING, Kind.CHARACTER, Kind.BOOLEAN, Kind.SIZEOF)
+_STEPS = ("++", "--", "_++", "_--")
+
+
+@contextmanager
+def located(context: Context, node: Node) -> Iterator[None]:
+    """Gives the node's line to a refusal that has none."""
+    try:
+        yield
+    except Unsupported as refusal:
+        raise Unsupported(refusal.reason, refusal.line or context.span(node).line) from None
+
+
+def unknown_construct(node: Node) -> Unsupported:
+    what = "this construct" if node.kind in (Kind.OTHER, Kind.IMPLICIT) else node.kind.name.lower().replace("_", " ")
+    return Unsupported(f"{what} is not supported")
+
+
+def value(context: Context, node: Node) -> Value:
+    with located(context, node):
+        return context.constants.with_macro_name(node, _value(context, node))
+
+
+def number(context: Context, node: Node) -> Expr:
+    with located(context, node):
+        return as_expr(value(context, node))
+
+
+def condition(context: Context, node: Node) -> Expr:
+    return convert(number(context, node), BOOL)
+
+
+def perform(context: Context, node: Node) -> None:
+    """Evaluates an expression whose value nothing uses, so that naming a place is no load."""
+    if node.kind is Kind.PARENTHESES or node.operator == ",":
+        for operand in node.operands:
+            perform(context, operand)
+    elif node.kind is Kind.CONDITIONAL:
+        test, then, otherwise = node.operands
+        flow, chosen = context.flow, condition(context, test)
+        branches = flow.aside(lambda: perform(context, then)), flow.aside(lambda: perform(context, otherwise))
+        flow.fork(chosen, *branches, context.span(node))
+    elif node.kind is Kind.CALL:
+        calls.call(context, node, as_place=is_lvalue(node))
+    elif is_lvalue(node):
+        place(context, node)
+    else:
+        value(context, node)
+
+
+def _value(context: Context, node: Node) -> Value:
+    match node.kind:
+        case kind if kind in _LITERALS:
+            return evaluated(node)
+        case Kind.NULLPTR | Kind.GNU_NULL:
+            return NULL
+        case Kind.PARENTHESES | Kind.COMPOUND_LITERAL:
+            return value(context, node.operands[0])
+        case Kind.IMPLICIT:
+            return _implicit(context, node)
+        case kind if kind in CASTS and not is_lvalue(node):
+            return _cast(context, node, node.operands[-1])
+        case Kind.NAME if _is_template_argument(node):
+            return evaluated(node)
+        case Kind.UNARY if node.operator != "*":
+            return _unary(context, node)
+        case Kind.BINARY | Kind.COMPOUND_ASSIGNMENT:
+            return _binary(context, node)
+        case Kind.CONDITIONAL:
+            test, then, otherwise = node.operands
+            flow, chosen = context.flow, condition(context, test)
+            branches = flow.aside(lambda: value(context, then)), flow.aside(lambda: value(context, otherwise))
+            return flow.select(chosen, *branches, context.span(node))
+        case Kind.CALL:
+            return calls.call(context, node, as_place=False)
+        case Kind.INIT_LIST:
+            temporary = places.allocate(context, context.key(node), type_of(node), None)
+            initializers.initialize(context, temporary, node, context.span(node))
+            return places.read(context, temporary, context.span(node))
+        case Kind.THIS if context.frame.this:
+            return places.address_of(context.frame.this)
+        case kind if kind in (Kind.NAME, Kind.MEMBER, Kind.SUBSCRIPT, Kind.UNARY, *CASTS):
+            return places.read(context, place(context, node), context.span(node))
+    raise unknown_construct(node)
+
+
+def _is_template_argument(name: Node) -> bool:
+    return name.referenced is None or name.referenced.kind not in (*VARIABLES, Kind.ENUMERATOR)
+
+
+def _implicit(context: Context, node: Node) -> Value:
+    if not node.operands:  # a default argument, or `T()`
+        return NULL if type_of(node) == POINTER else evaluated(node)
+    if len(node.operands) > 1 or node.extent != node.operands[0].extent:
+        raise unknown_construct(node)
+    return _cast(context, node, node.operands[0])
+
+
+def _is_array(node: Node) -> bool:
+    """A parameter that is written as an array is a pointer, whatever libclang says of it and of its uses."""
+    if not is_array(node.type):
+        return False
+    if node.kind is Kind.NAME and node.referenced and node.referenced.kind is Kind.PARAMETER:
+        return is_reference(node.referenced.type)
+    if node.kind is Kind.PARENTHESES or (node.kind is Kind.IMPLICIT and node.operands):
+        return _is_array(node.operands[0])
+    return node.kind in (Kind.NAME, Kind.MEMBER, Kind.SUBSCRIPT, Kind.CALL, Kind.STRING_LITERAL) or (
+        node.kind is Kind.UNARY and node.operator == "*"
+    )
+
+
+def adjusted_type(node: Node) -> Type:
+    return POINTER if is_array(node.type) and not _is_array(node) else type_of(node)
+
+
+def _cast(context: Context, node: Node, operand: Node) -> Value:
+    type = adjusted_type(node)
+    if type == VOID:
+        perform(context, operand)
+        return NOTHING
+    if _is_array(operand):
+        array = place(context, operand)
+        if not isinstance(array, Memory):
+            raise Unsupported("this array is not in device memory")
+        return context.buffers.first_element(array)
+    source = value(context, operand)
+    if type == POINTER:
+        if isinstance(source, Expr):
+            return NULL if build.is_const(source, 0) else as_pointer(source)
+        changes = isinstance(source, Pointer) and pointee_of(node) not in (VOID, pointee_of(operand))
+        return context.buffers.retyped(as_pointer(source), pointee_of(node)) if changes else source
+    if type == type_of(operand) and not isinstance(type, Scalar):
+        return source
+    converted = convert(as_expr(source), type)
+    if operand.kind is Kind.NAME and operand.referenced and operand.referenced.kind is Kind.ENUMERATOR:
+        return context.constants.with_name(operand.referenced, converted)
+    return converted
+
+
+def _unary(context: Context, node: Node) -> Value:
+    (operand,) = node.operands
+    match node.operator:
+        case "&":
+            pointer = places.address_of(place(context, operand))
+            return flattened(pointer) if isinstance(pointer, Pointer) else pointer
+        case "+" | "__extension__":
+            return value(context, operand)
+        case "!":
+            return Apply(Operator.NOT, (condition(context, operand),), BOOL)
+        case "-" | "~":
+            inner = number(context, operand)
+            if node.operator == "-" and isinstance(inner, Const) and inner.name is None:
+                return build.const(-inner.value, inner.type)
+            return Apply(Operator.NEG if node.operator == "-" else Operator.BIT_NOT, (inner,), inner.type)
+        case step if step in _STEPS:
+            return _assign(context, node)[1]
+    raise Unsupported(f"the operator `{node.operator}` is not supported")
+
+
+def _binary(context: Context, node: Node) -> Value:
+    left, right = node.operands
+    if is_assignment(node):
+        return _assign(context, node)[1]
+    if node.operator == ",":
+        perform(context, left)
+        return value(context, right)
+    if node.operator in ("&&", "||"):
+        return _logical(context, node)
+    return operations.binary(context, node.operator, (left, value(context, left)), (right, value(context, right)))
+
+
+def _logical(context: Context, node: Node) -> Value:
+    flow, is_and = context.flow, node.operator == "&&"
+    left = condition(context, node.operands[0])
+    right = flow.aside(lambda: condition(context, node.operands[1]))
+    if flow.is_speculable(right):
+        return build.binary(Operator.AND if is_and else Operator.OR, left, as_expr(right.value))
+    decided = flow.aside(lambda: build.FALSE if is_and else build.TRUE)
+    return flow.fork(left, *((right, decided) if is_and else (decided, right)), context.span(node))
+
+
+def is_assignment(node: Node) -> bool:
+    return node.kind is Kind.COMPOUND_ASSIGNMENT or node.operator in ("=", *_STEPS)
+
+
+def _assign(context: Context, node: Node) -> tuple[Place, Value]:
+    """As C++17 has it, the right side is evaluated first."""
+    left = node.operands[0]
+    right = build.const(1, I32) if node.kind is Kind.UNARY else value(context, node.operands[1])
+    target, span = place(context, left), context.span(left)
+    if node.operator == "=":
+        return target, places.write(context, target, right, span)
+    old = places.read(context, target, span)
+    operator = node.operator[-1] if node.kind is Kind.UNARY else node.operator.removesuffix("=")
+    new = operations.binary(context, operator, (left, old), (node.operands[-1], right))
+    new = places.write(context, target, convert(new, target.type) if isinstance(new, Expr) else new, span)
+    return target, old if node.operator.startswith("_") else new
+
+
+def is_lvalue(node: Node) -> bool:
+    """libclang does not say, and shows the cast that reads an lvalue like one that only adds `const`."""
+    match node.kind:
+        case Kind.NAME:
+            return node.referenced is not None and node.referenced.kind in VARIABLES
+        case Kind.SUBSCRIPT | Kind.MEMBER:
+            return True
+        case Kind.PARENTHESES:
+            return is_lvalue(node.operands[0])
+        case Kind.IMPLICIT if len(node.operands) == 1:
+            (operand,) = node.operands
+            qualified = node.type.is_const_qualified() or node.type.is_volatile_qualified()
+            stays = qualified or isinstance(type_of(node), Struct | Vector)
+            return stays and not is_array(node.type) and is_lvalue(operand) and type_of(node) == type_of(operand)
+        case Kind.UNARY:
+            return node.operator in ("*", "++", "--")
+        case Kind.BINARY | Kind.COMPOUND_ASSIGNMENT:
+            return is_assignment(node) or (node.operator == "," and is_lvalue(node.operands[1]))
+        case Kind.CONDITIONAL:
+            return all(map(is_lvalue, node.operands[1:]))
+        case Kind.CALL:
+            return node.referenced is not None and is_reference(node.referenced.result_type)
+    # Only a cast to a reference takes its operand unread.
+    return node.kind in CASTS and type_of(node) != VOID and is_lvalue(node.operands[-1])
+
+
+def place(context: Context, node: Node) -> Place:
+    with located(context, node):
+        found = _place(context, node)
+    if isinstance(found, Memory) and node.type.is_volatile_qualified():
+        places.mark_volatile(context, found)
+    return found
+
+
+def _place(context: Context, node: Node) -> Place:
+    if node.kind is Kind.NAME and node.referenced and not _is_template_argument(node):
+        return context.frame.places.get(node.referenced) or context.outside(context, node)
+    if not is_lvalue(node):
+        if node.kind is Kind.IMPLICIT and node.operands and _is_array(node):
+            return place(context, node.operands[0])
+        return Fixed(type_of(node), value(context, node))
+    match node.kind:
+        case Kind.PARENTHESES | Kind.IMPLICIT:
+            return place(context, node.operands[0])
+        case Kind.MEMBER if node.referenced and node.referenced.kind is Kind.FIELD:
+            return places.part(context, owner(context, node), node.name)
+        case Kind.SUBSCRIPT:
+            left, right = ((operand, value(context, operand)) for operand in node.operands)
+            return places.dereference(operations.binary(context, "+", left, right), type_of(node))
+        case Kind.UNARY if node.operator == "*":
+            return places.dereference(value(context, node.operands[0]), type_of(node))
+        case Kind.BINARY if node.operator == ",":
+            perform(context, node.operands[0])
+            return place(context, node.operands[1])
+        case Kind.UNARY | Kind.BINARY | Kind.COMPOUND_ASSIGNMENT:
+            return _assign(context, node)[0]
+        case Kind.CALL:
+            return places.dereference(calls.call(context, node, as_place=True), type_of(node))
+        case Kind.CONDITIONAL:
+            test, then, otherwise = node.operands
+            flow, chosen = context.flow, condition(context, test)
+            first = flow.aside(lambda: places.address_of(place(context, then)))
+            second = flow.aside(lambda: places.address_of(place(context, otherwise)))
+            return places.dereference(flow.select(chosen, first, second, context.span(node)), type_of(node))
+        case kind if kind in CASTS:
+            return places.dereference(places.address_of(place(context, node.operands[-1])), type_of(node))
+    raise unknown_construct(node)
+
+
+def owner(context: Context, access: Node) -> Place:
+    """What stands before the `.` or `->` of a member."""
+    if not access.operands:
+        assert context.frame.this is not None
+        return context.frame.this
+    base = access.operands[0]
+    if adjusted_type(base) == POINTER or is_array(base.type):
+        return places.dereference(value(context, base), pointee_of(base))
+    return place(context, base)

@@ -1,0 +1,114 @@
+"""Initialisers. libclang shows braced lists as written: without the implied braces, zeros and casts."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+from functools import reduce
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.arithmetic import value_of
+from warpwise.ir.exprs import Const, Var
+from warpwise.ir.ops import FULL_UNROLL, For, Span
+from warpwise.ir.types import I32, Array, Scalar, Struct, Type, Vector
+from warpwise.read.cuda import expressions, places
+from warpwise.read.cuda.constants import evaluated, folded
+from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.syntax import Kind, Node
+from warpwise.read.cuda.types import POINTER, convert, member, members, type_of
+from warpwise.read.cuda.values import NULL, Memory, Place, Value, as_expr
+
+Path = tuple[str | int, ...]
+_LONGEST_WRITTEN_OUT = 4  # elements; longer arrays are cleared by a loop
+
+
+def is_default_construction(initializer: Node) -> bool:
+    """What clang gives `Point p;`, which leaves a plain struct as it finds it."""
+    callee = initializer.referenced
+    constructs = initializer.kind is Kind.CALL and callee is not None and callee.kind is Kind.CONSTRUCTOR
+    return constructs and not initializer.children and initializer.type.is_pod()
+
+
+def initialize(context: Context, place: Place, initializer: Node, span: Span) -> None:
+    if initializer.bare.kind is not Kind.INIT_LIST:
+        places.write(context, place, _converted(context, initializer, place.type), span)
+        return
+    if not isinstance(place.type, Scalar) and not initializer.bare.type.is_pod():
+        raise Unsupported("a struct with constructors or default values is not supported")
+    for path, type, given in _entries(place.type, initializer.bare, ()):
+        target = reduce(lambda whole, key: places.part(context, whole, key), path, place)
+        if given is None:
+            _clear(context, target, span)
+        else:
+            places.write(context, target, _converted(context, given, type), span)
+
+
+def initial_bytes(type: Type, initializer: Node) -> bytes | None:
+    """None if clang cannot work them out."""
+    contents = bytearray(type.size)
+    is_list = initializer.bare.kind is Kind.INIT_LIST
+    try:
+        for path, inner, given in _entries(type, initializer.bare, ()) if is_list else [((), type, initializer)]:
+            if given is not None:
+                offset, whole = 0, type
+                for key in path:
+                    offset, whole = offset + member(whole, key).offset, member(whole, key).type
+                contents[offset : offset + inner.size] = value_of(folded(convert(evaluated(given), inner))).tobytes()
+    except Unsupported:
+        return None
+    return bytes(contents)
+
+
+def _converted(context: Context, node: Node, type: Type) -> Value:
+    value = expressions.value(context, node)
+    if isinstance(type, Scalar):
+        return convert(as_expr(value), type)
+    return NULL if type == POINTER and isinstance(value, Const) else value
+
+
+def _entries(type: Type, braces: Node, path: Path) -> Iterator[tuple[Path, Type, Node | None]]:
+    """Each part with the expression that it gets, or with None for zero."""
+    items = deque(braces.operands)
+    if not items or (isinstance(type, Array) and len(items) == 1 and _is_zero(items[0])):
+        yield path, type, None
+    else:
+        yield from _take(type, items, path, within_own_braces=True)
+        if items:
+            raise Unsupported("this initialiser list is not supported")
+
+
+def _take(
+    type: Type, items: deque[Node], path: Path, within_own_braces: bool = False
+) -> Iterator[tuple[Path, Type, Node | None]]:
+    is_aggregate = isinstance(type, Array | Struct | Vector)
+    if not items:
+        yield path, type, None
+    elif items[0].kind is Kind.INIT_LIST and not (within_own_braces and is_aggregate):
+        yield from _entries(type, items.popleft(), path)
+    elif not is_aggregate or (items[0].kind is not Kind.INIT_LIST and type_of(items[0]) == type):
+        yield path, type, items.popleft()
+    else:
+        for key, inner in members(type):
+            yield from _take(inner, items, (*path, key))
+
+
+def _is_zero(item: Node) -> bool:
+    if item.kind is Kind.INIT_LIST:
+        return all(map(_is_zero, item.operands))
+    return item.bare.kind in (Kind.INTEGER, Kind.FLOATING) and item.evaluate() == 0
+
+
+def _clear(context: Context, place: Place, span: Span) -> None:
+    type = place.type
+    if isinstance(type, Scalar | Vector) or type == POINTER:
+        places.write(context, place, NULL if type == POINTER else build.zero(type), span)
+    elif isinstance(place, Memory) and isinstance(type, Array) and type.count > _LONGEST_WRITTEN_OUT:
+        at = Var(I32, "element")
+        pointer = context.buffers.advance(context.buffers.first_element(place), at, type.element.size)
+        body = context.flow.aside(lambda: _clear(context, Memory(type.element, pointer), span)).region([])
+        bounds = build.const(0), build.less(at, type.count), build.add(at, 1)
+        context.flow.ops.append(For(at, *bounds, body, unroll=FULL_UNROLL, span=span))
+    else:
+        for key, _ in members(type):
+            _clear(context, places.part(context, place, key), span)

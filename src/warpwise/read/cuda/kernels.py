@@ -1,0 +1,103 @@
+"""One kernel, from its parameters to its descriptor."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from warpwise.errors import Unsupported
+from warpwise.ir.exprs import Var
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, Visibility
+from warpwise.ir.ops import Exit, Region
+from warpwise.ir.types import U8, Array, Scalar
+from warpwise.read.cuda import expressions, places, printed, statements, variables
+from warpwise.read.cuda.constants import Constants
+from warpwise.read.cuda.context import Context, Frame
+from warpwise.read.cuda.dependencies import trusted_dependencies
+from warpwise.read.cuda.placement import obstacle, placement, top_of_body
+from warpwise.read.cuda.prune import prune
+from warpwise.read.cuda.syntax import ClangType, Kind, Node
+from warpwise.read.cuda.types import POINTER, VOID, is_array, is_reference, members, parameter_type, translate
+from warpwise.read.cuda.unit import Unit
+from warpwise.read.cuda.values import Value
+from warpwise.read.source import SourceKernel
+
+
+def read_kernel(unit: Unit, kernel: Node) -> SourceKernel:
+    if kernel.kind is Kind.FUNCTION_TEMPLATE or kernel.cursor.get_num_template_arguments() > 0:
+        raise Unsupported("kernel templates are not supported yet")
+    dependencies = trusted_dependencies(unit, kernel)
+    if kernel.body is None:
+        raise Unsupported("its body does not compile")
+    constants = Constants(unit, top_of_body(unit, kernel))
+    pinned = constants.pin(dependencies)
+    context = Context(unit, kernel, constants, Frame(kernel), variables.device_variable)
+    scalars: list[Var] = []
+    values = [_parameter(context, parameter, at, scalars) for at, parameter in enumerate(kernel.arguments)]
+    for parameter, value in zip(kernel.arguments, values, strict=True):
+        if parameter.name:
+            place = places.allocate(context, parameter, parameter_type(parameter), parameter.name)
+            places.adopt(context, place, value, context.span(parameter))
+            context.frame.places[parameter] = place
+    statements.statement(context, kernel.body)
+    descriptor = KernelDescriptor(
+        kernel.name,
+        tuple(context.buffers.bindings),
+        tuple(scalars),
+        prune(Region(tuple(context.flow.ops), (), Exit.YIELD)),
+        max_threads=_launch_bound(context),
+        span=unit.main.span(kernel.location.start, kernel.location.start + len(kernel.name.encode())),
+    )
+    if unplaceable := obstacle(unit, kernel) or context.unplaceable:
+        return SourceKernel(descriptor, unplaceable=unplaceable)
+    return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned))
+
+
+def parameter_name(parameter: Node, position: int) -> str:
+    return parameter.name or f"unnamed_{position}"
+
+
+def _parameter(context: Context, parameter: Node, position: int, scalars: list[Var]) -> Value:
+    with expressions.located(context, parameter):
+        if is_reference(parameter.type):
+            raise Unsupported(f"the parameter `{parameter.name}` is a reference, which is not supported")
+        name = parameter_name(parameter, position)
+        if is_array(parameter.type):
+            return _buffer(context, name, parameter.type.get_array_element_type(), parameter.type, restrict=False)
+        return _incoming(context, name, parameter.type, scalars)
+
+
+def _incoming(context: Context, name: str, declared: ClangType, scalars: list[Var]) -> Value:
+    declared = declared.get_canonical()
+    type = translate(declared, context.unit.tree)
+    if isinstance(type, Scalar):
+        scalars.append(Var(type, name))
+        return scalars[-1]
+    if type == POINTER:
+        return _buffer(context, name, declared.get_pointee(), declared.get_pointee(), declared.is_restrict_qualified())
+    keys = [key for key, _ in members(type)]
+    if isinstance(type, Array):
+        inner = [(f"{name}[{key}]", declared.get_array_element_type()) for key in keys]
+    else:
+        inner = [(f"{name}.{field.spelling}", field.type) for field in declared.get_fields()]
+    return places.assemble([_incoming(context, *part, scalars) for part in inner], type)
+
+
+def _buffer(context: Context, name: str, pointee: ClangType, qualified: ClangType, restrict: bool) -> Value:
+    """clang keeps the qualifiers of an array's elements on the array."""
+    element = translate(pointee, context.unit.tree)
+    binding = BindingSlot(
+        0,
+        name,
+        U8 if element == VOID else element,
+        visibility=Visibility.READ_ONLY if qualified.is_const_qualified() else Visibility.READ_WRITE,
+        restrict=restrict,
+        volatile=qualified.is_volatile_qualified(),
+    )
+    return context.buffers.bind(name, lambda slot: replace(binding, slot=slot))
+
+
+def _launch_bound(context: Context) -> int | None:
+    for declaration in (context.kernel, context.kernel.first_declaration):
+        if bound := printed.attribute_argument(declaration, "launch_bounds"):
+            return context.constants.integer(bound)
+    return None

@@ -1,0 +1,79 @@
+"""Where a kernel stands in its file, and whether other text can take its place."""
+
+from __future__ import annotations
+
+import re
+
+from warpwise.ir.source import ByteRange, Comment, Placement
+from warpwise.read.cuda.syntax import Node
+from warpwise.read.cuda.text import Lexeme
+from warpwise.read.cuda.types import POINTER, type_of
+from warpwise.read.cuda.unit import Unit
+
+_HARMLESS_DIRECTIVE = re.compile(r"#\s*pragma\s+(unroll|nounroll|clang\s+loop|nv_diag)")
+
+
+def top_of_body(unit: Unit, kernel: Node) -> int | None:
+    """The offset just after the `{`. None if a macro spells the kernel."""
+    assert kernel.body is not None
+    _, start, end = kernel.body.extent
+    name = kernel.location.start
+    in_macro = any(expansion.extent.holds(kernel.body.extent) for expansion in unit.expansions.values())
+    spelled = unit.contents.startswith(kernel.name.encode(), name) and unit.contents[start:end].endswith(b"}")
+    return start + 1 if spelled and unit.contents.startswith(b"{", start) and not in_macro else None
+
+
+def obstacle(unit: Unit, kernel: Node) -> str:
+    """Why the kernel cannot be replaced, if it cannot."""
+    if top_of_body(unit, kernel) is None:
+        return "a macro spells it"
+    for directive in unit.main.between(kernel.location.start, kernel.extent.end, Lexeme.DIRECTIVE):
+        if not _HARMLESS_DIRECTIVE.match(directive.text):
+            return f"it holds a preprocessor directive on line {unit.main.line(directive.start)}, which would be lost"
+    return ""
+
+
+def placement(unit: Unit, kernel: Node) -> Placement:
+    assert kernel.body is not None
+    text, (_, start, end) = unit.main, kernel.body.extent
+    comments = (
+        Comment(
+            text.line(token.start), token.text.replace("\r\n", "\n"), bool(text.before_on_line(token.start).strip())
+        )
+        for token in text.between(start, end, Lexeme.COMMENT)
+    )
+    pointers = {parameter.name: _pointer_declaration(unit, parameter) for parameter in kernel.arguments}
+    return Placement(
+        start=_start(unit, kernel),
+        name=kernel.location.start,
+        body=(start, end),
+        pointers={name: where for name, where in pointers.items() if where},
+        redeclared=sum(other.first_declaration is kernel.first_declaration for other in unit.named[kernel.name]) > 1,
+        comments=tuple(comments),
+        reserved=frozenset(name for name in (*unit.macro_names, *unit.named) if name.isidentifier()),
+    )
+
+
+def _start(unit: Unit, kernel: Node) -> int:
+    """clang's extent leaves out `extern "C"`, `[[attributes]]` and macros that expand to nothing."""
+    text = unit.main
+    at = text.code_index(kernel.extent.start)
+    earlier = (node.extent for node in unit.declarations if node.extent.file == unit.file)
+    floor = max((extent.end for extent in earlier if extent.end <= kernel.extent.start), default=0)
+    floor = max([floor, *(token.end for token in text.between(floor, kernel.extent.start, Lexeme.DIRECTIVE))])
+    while at and text.code[at - 1].start >= floor and text.code[at - 1].text not in (";", "{", "}"):
+        at -= 1
+    return text.code[at].start
+
+
+def _pointer_declaration(unit: Unit, parameter: Node) -> ByteRange | None:
+    if type_of(parameter) != POINTER or not parameter.name:
+        return None
+    name = parameter.location.start
+    words = [token.text for token in unit.code(parameter.extent)]
+    plain = words[-1:] == [parameter.name] and words.count("*") == 1 and "(" not in words
+    in_macro = any(
+        expansion.extent.holds(parameter.location) and expansion.extent.end > name
+        for expansion in unit.expansions.values()
+    )
+    return (parameter.extent.start, name) if plain and not in_macro else None

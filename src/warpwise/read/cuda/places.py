@@ -1,0 +1,172 @@
+"""Making, reading and writing places: this is where loads and stores come from."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.exprs import Apply, Expr
+from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
+from warpwise.ir.operators import Operator
+from warpwise.ir.ops import Address, Load, Span, Store
+from warpwise.ir.types import BOOL, Array, Foreign, Scalar, Type, Vector, innermost
+from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.types import POINTER, member, members, unreadable
+from warpwise.read.cuda.values import (
+    Cell,
+    Fixed,
+    Group,
+    LocalPointer,
+    Memory,
+    Place,
+    Punned,
+    Record,
+    Unusable,
+    Value,
+    as_expr,
+    as_pointer,
+    blank,
+)
+
+
+def allocate(context: Context, key: Hashable, type: Type, name: str | None, align: int | None = None) -> Place:
+    """A local variable. Arrays are memory, since their subscripts may vary; all else is taken apart."""
+    if isinstance(type, Scalar) or type == POINTER:
+        return context.declare(key, Cell(type, name), blank(type))
+    if isinstance(type, Array):
+        if isinstance(innermost(type), Foreign):
+            raise unreadable(innermost(type))
+        scratch = BindingSlot(
+            0, name or "temporary", type.element, type.count, MemoryClass.SCRATCH, origin=Origin.KERNEL, align=align
+        )
+        return Memory(type, context.buffers.bind(key, lambda slot: replace(scratch, slot=slot)))
+    fields = {at: allocate(context, (key, at), inner, name and f"{name}_{at}") for at, inner in members(type)}
+    return Group(type, fields, name)
+
+
+def part(context: Context, whole: Place, key: str | int) -> Place:
+    match whole:
+        case Group():
+            return whole.members[key]
+        case Memory():
+            return context.buffers.member(whole, key)
+        case Fixed(type, value):
+            position = [name for name, _ in members(type)].index(key)
+            return Fixed(member(type, key).type, _split(value, type)[position])
+    raise unreadable(whole.type)
+
+
+def address_of(place: Place) -> Value:
+    return place.pointer if isinstance(place, Memory) else LocalPointer(place)
+
+
+def dereference(pointer: Value, type: Type) -> Place:
+    if not isinstance(pointer, LocalPointer):
+        return Memory(type, as_pointer(pointer))
+    place = pointer.place
+    if place.type == type:
+        return place
+    both_numbers = all(isinstance(each, Scalar) and each is not BOOL for each in (type, place.type))
+    if both_numbers and type.size == place.type.size:
+        return Punned(type, place)
+    raise Unsupported("a cast that takes a local variable for another kind of thing is not supported")
+
+
+def read(context: Context, place: Place, span: Span, read_only_path: bool = False) -> Value:
+    match place:
+        case Cell():
+            return context.flow.get(place)
+        case Fixed():
+            return place.value
+        case Punned():
+            return Apply(Operator.BITCAST, (as_expr(read(context, place.place, span)),), place.type)
+        case Memory() if _moves_whole(place.type):
+            result = context.flow.temporary(place.type)
+            context.flow.ops.append(Load(result, context.buffers.address(place), read_only_path, span=span))
+            return result
+    values = [read(context, part(context, place, key), span, read_only_path) for key, _ in members(place.type)]
+    return assemble(values, place.type)
+
+
+def write(context: Context, place: Place, value: Value, span: Span) -> Value:
+    """Gives the value as later code should refer to it."""
+    match place:
+        case Cell():
+            return context.flow.assign(place, value, span)
+        case Fixed():
+            raise Unsupported("writing to a constant or a temporary is not supported")
+        case Punned():
+            write(context, place.place, Apply(Operator.BITCAST, (as_expr(value),), place.place.type), span)
+        case Memory() if _moves_whole(place.type):
+            context.flow.ops.append(Store(written_address(context, place), as_expr(value), span=span))
+        case Group(Vector()) if not _is_pack(value):
+            value = context.flow.named(as_expr(value), place.name, span)
+            for cell, lane in zip(place.members.values(), _split(value, place.type), strict=True):
+                assert isinstance(cell, Cell)
+                context.flow.get(cell)
+                context.flow.cells[cell] = lane
+        case _:
+            pairs = zip(members(place.type), _split(value, place.type), strict=True)
+            stored = [write(context, part(context, place, key), inner, span) for (key, _), inner in pairs]
+            return assemble(stored, place.type)
+    return value
+
+
+def adopt(context: Context, place: Place, value: Value, span: Span) -> None:
+    """Gives a parameter its value. Unlike an assignment, this makes no copy of what has a name already."""
+    if isinstance(place, Group) and (isinstance(value, Record) or _is_pack(value)):
+        for inner, given in zip(place.members.values(), _split(value, place.type), strict=True):
+            adopt(context, inner, given, span)
+    elif isinstance(place, Cell) and context.flow.is_simple(value):
+        context.flow.cells[place] = value
+    else:
+        write(context, place, value, span)
+
+
+def written_address(context: Context, place: Memory) -> Address:
+    binding = context.buffers.bindings[place.pointer.slot]
+    if binding.memory_class is MemoryClass.CONSTANT:
+        raise Unsupported(f"it writes to `{binding.name}`, which is in constant memory")
+    if binding.visibility is Visibility.READ_ONLY:
+        context.unplaceable = f"it casts the `const` of `{binding.name}` away"
+    return context.buffers.address(place)
+
+
+def mark_volatile(context: Context, place: Memory) -> None:
+    """One volatile access makes all accesses to its buffer volatile, which forbids more than it must."""
+    binding = context.buffers.bindings[place.pointer.slot]
+    if not binding.volatile:
+        context.buffers.bindings[binding.slot] = replace(binding, volatile=True)
+        if binding.origin is not Origin.KERNEL:
+            context.unplaceable = f"only some of its accesses to `{binding.name}` are volatile"
+
+
+def assemble(values: list[Value], type: Type) -> Value:
+    if not isinstance(type, Vector):
+        return Record(tuple(values))
+    lanes = tuple(map(as_expr, values))
+    if isinstance(first := lanes[0], Apply) and first.operator is Operator.LANE:
+        source = first.operands[0]
+        if source.type == type and list(lanes) == _split(source, type):
+            return source
+    return Apply(Operator.PACK, lanes, type)
+
+
+def _split(value: Value, type: Type) -> list[Value]:
+    if isinstance(value, Record):
+        return list(value.values)
+    if isinstance(value, Unusable):
+        return [value for _ in members(type)]
+    if isinstance(value, Expr) and isinstance(type, Vector) and value.type == type:
+        return [build.lane(value, number) for number in range(type.count)]
+    raise unreadable(type)
+
+
+def _is_pack(value: Value) -> bool:
+    return isinstance(value, Apply) and value.operator is Operator.PACK
+
+
+def _moves_whole(type: Type) -> bool:
+    return isinstance(type, Scalar) or (isinstance(type, Vector) and type.align == type.size)

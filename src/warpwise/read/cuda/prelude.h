@@ -1,0 +1,197 @@
+// What nvcc declares before it reads a file, and the parts of libc that kernels and launches use.
+// A function without a body gets its meaning from intrinsics.py.
+
+#define __CUDACC__ 1
+#define __NVCC__ 1
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __attribute__((device))
+#define __grid_constant__
+#define __forceinline__ __inline__ __attribute__((always_inline))
+#define __align__(n) __attribute__((aligned(n)))
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __both__ __host__ __device__
+
+typedef __SIZE_TYPE__ size_t;
+typedef __PTRDIFF_TYPE__ ptrdiff_t, ssize_t, intptr_t;
+typedef __UINTPTR_TYPE__ uintptr_t;
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t, ushort;
+typedef unsigned uint32_t, uint;
+typedef unsigned long uint64_t, ulong;
+
+#define NULL __null
+#define EXIT_SUCCESS 0
+#define EXIT_FAILURE 1
+#define RAND_MAX 2147483647
+#define CHAR_BIT 8
+#define UCHAR_MAX 255
+#define SHRT_MAX 32767
+#define SHRT_MIN (-32767 - 1)
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-2147483647 - 1)
+#define UINT_MAX 4294967295U
+#define LONG_MAX 9223372036854775807L
+#define LONG_MIN (-9223372036854775807L - 1)
+#define ULONG_MAX 18446744073709551615UL
+#define LLONG_MAX 9223372036854775807LL
+#define LLONG_MIN (-9223372036854775807LL - 1)
+#define ULLONG_MAX 18446744073709551615ULL
+#define INT32_MAX INT_MAX
+#define INT32_MIN INT_MIN
+#define UINT32_MAX UINT_MAX
+#define INT64_MAX LONG_MAX
+#define INT64_MIN LONG_MIN
+#define UINT64_MAX ULONG_MAX
+#define SIZE_MAX ULONG_MAX
+#define FLT_MAX 3.40282347e+38F
+#define FLT_MIN 1.17549435e-38F
+#define FLT_EPSILON 1.19209290e-7F
+#define DBL_MAX 1.7976931348623157e+308
+#define DBL_MIN 2.2250738585072014e-308
+#define DBL_EPSILON 2.2204460492503131e-16
+#define INFINITY (__builtin_inff())
+#define HUGE_VALF (__builtin_inff())
+#define HUGE_VAL (__builtin_inf())
+#define NAN (__builtin_nanf(""))
+#define M_E 2.7182818284590452354
+#define M_LOG2E 1.4426950408889634074
+#define M_LN2 0.69314718055994530942
+#define M_LN10 2.30258509299404568402
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+
+#define __vectors__(name, T) \
+  struct name##1 { T x; }; \
+  struct __align__(2 * sizeof(T)) name##2 { T x, y; }; \
+  struct name##3 { T x, y, z; }; \
+  struct __align__(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; }; \
+  __both__ name##2 make_##name##2(T, T); \
+  __both__ name##3 make_##name##3(T, T, T); \
+  __both__ name##4 make_##name##4(T, T, T, T);
+__vectors__(char, signed char) __vectors__(uchar, unsigned char)
+__vectors__(short, short) __vectors__(ushort, unsigned short)
+__vectors__(int, int) __vectors__(uint, unsigned)
+__vectors__(long, long) __vectors__(ulong, unsigned long)
+__vectors__(longlong, long long) __vectors__(ulonglong, unsigned long long)
+__vectors__(float, float) __vectors__(double, double)
+
+struct dim3 {
+  unsigned x, y, z;
+  __both__ constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+extern const __device__ uint3 threadIdx, blockIdx;
+extern const __device__ dim3 blockDim, gridDim;
+extern const __device__ int warpSize;
+
+// As in <cmath>: all floats give a float, and any other mix gives a double.
+#define __unary__(name) \
+  __both__ float name##f(float); __both__ float name(float); __both__ double name(double); \
+  template <class T> __both__ double name(T);
+#define __binary__(name) \
+  __both__ float name##f(float, float); __both__ float name(float, float); __both__ double name(double, double); \
+  template <class A, class B> __both__ double name(A, B);
+__unary__(sqrt) __unary__(rsqrt) __unary__(cbrt) __unary__(fabs) __unary__(erf) __unary__(erfc)
+__unary__(exp) __unary__(exp2) __unary__(exp10) __unary__(expm1)
+__unary__(log) __unary__(log2) __unary__(log10) __unary__(log1p)
+__unary__(sin) __unary__(cos) __unary__(tan) __unary__(asin) __unary__(acos) __unary__(atan)
+__unary__(sinh) __unary__(cosh) __unary__(tanh)
+__unary__(floor) __unary__(ceil) __unary__(trunc) __unary__(round) __unary__(rint) __unary__(nearbyint)
+__binary__(pow) __binary__(atan2) __binary__(hypot) __binary__(copysign)
+__binary__(fmin) __binary__(fmax) __binary__(fmod)
+__both__ float fmaf(float, float, float), fma(float, float, float), abs(float);
+__both__ double fma(double, double, double), abs(double);
+__both__ int abs(int);
+__both__ long abs(long), labs(long);
+__both__ long long abs(long long), llabs(long long);
+__both__ bool isnan(float), isnan(double), isinf(float), isinf(double), isfinite(float), isfinite(double);
+
+#define __extremes__(Result, A, B) __both__ Result min(A, B), max(A, B);
+#define __integer_extremes__(T) \
+  __extremes__(T, T, T) __extremes__(unsigned T, unsigned T, unsigned T) \
+  __extremes__(unsigned T, T, unsigned T) __extremes__(unsigned T, unsigned T, T)
+__integer_extremes__(int) __integer_extremes__(long) __integer_extremes__(long long)
+__extremes__(float, float, float) __extremes__(double, double, double)
+__extremes__(double, float, double) __extremes__(double, double, float)
+__both__ unsigned umin(unsigned, unsigned), umax(unsigned, unsigned);
+
+__device__ float __expf(float), __logf(float), __log2f(float), __sinf(float), __cosf(float), __saturatef(float);
+__device__ float __powf(float, float), __fdividef(float, float), __fadd_rn(float, float), __fmul_rn(float, float);
+__device__ float __fmaf_rn(float, float, float), __int_as_float(int), __uint_as_float(unsigned);
+__device__ float __int2float_rn(int), __uint2float_rn(unsigned), __double2float_rn(double);
+__device__ double __dadd_rn(double, double), __dmul_rn(double, double), __fma_rn(double, double, double);
+__device__ double __longlong_as_double(long long);
+__device__ int __float_as_int(float), __float2int_rz(float), __float2int_rn(float), __float2int_rd(float);
+__device__ int __float2int_ru(float), __popc(unsigned), __popcll(unsigned long long), __clz(int), __clzll(long long);
+__device__ int __ffs(int), __ffsll(long long), __mulhi(int, int);
+__device__ unsigned __float_as_uint(float), __brev(unsigned), __umulhi(unsigned, unsigned);
+__device__ long long __double_as_longlong(double), __mul64hi(long long, long long);
+__device__ unsigned long long __brevll(unsigned long long), __umul64hi(unsigned long long, unsigned long long);
+
+#define __atomic__(name, T) __device__ T atomic##name(T*, T);
+#define __integer_atomics__(T) \
+  __atomic__(Add, T) __atomic__(Exch, T) __atomic__(Min, T) __atomic__(Max, T) \
+  __atomic__(And, T) __atomic__(Or, T) __atomic__(Xor, T) __device__ T atomicCAS(T*, T, T);
+__integer_atomics__(int) __integer_atomics__(unsigned) __integer_atomics__(unsigned long long)
+__atomic__(Sub, int) __atomic__(Sub, unsigned) __atomic__(Inc, unsigned) __atomic__(Dec, unsigned)
+__atomic__(Min, long long) __atomic__(Max, long long)
+__atomic__(Add, float) __atomic__(Add, double) __atomic__(Exch, float)
+
+#define __shuffles__(T) \
+  __device__ T __shfl_sync(unsigned, T, int, int = 32), __shfl_xor_sync(unsigned, T, int, int = 32); \
+  __device__ T __shfl_up_sync(unsigned, T, unsigned, int = 32), __shfl_down_sync(unsigned, T, unsigned, int = 32);
+__shuffles__(int) __shuffles__(unsigned) __shuffles__(long) __shuffles__(unsigned long)
+__shuffles__(long long) __shuffles__(unsigned long long) __shuffles__(float) __shuffles__(double)
+__device__ unsigned __ballot_sync(unsigned, int);
+__device__ int __any_sync(unsigned, int), __all_sync(unsigned, int);
+__device__ void __syncwarp(unsigned = 0xffffffff), __trap();
+__device__ void __threadfence_block(), __threadfence(), __threadfence_system();
+template <class T> __device__ T __ldg(const T*);
+
+namespace std {
+using ::size_t, ::ptrdiff_t, ::int8_t, ::int16_t, ::int32_t, ::int64_t;
+using ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t;
+using ::abs, ::fabs, ::sqrt, ::exp, ::log, ::log2, ::sin, ::cos, ::tan, ::tanh, ::erf, ::pow, ::fma;
+using ::floor, ::ceil, ::round, ::fmin, ::fmax, ::isnan, ::isinf, ::isfinite;
+template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+}
+
+// A variable that goes to an undeclared function might be changed by it, so host calls are declared too.
+typedef enum cudaError { cudaSuccess } cudaError_t;
+enum cudaMemcpyKind {
+  cudaMemcpyHostToHost, cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice, cudaMemcpyDefault
+};
+typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
+typedef struct _IO_FILE FILE;
+extern FILE *stdout, *stderr;
+extern "C" {
+// clang turns `<<<>>>` into one of these two, depending on the CUDA version that it finds.
+int cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);
+int __cudaPushCallConfiguration(dim3, dim3, size_t = 0, cudaStream_t = 0);
+void *malloc(size_t), *calloc(size_t, size_t), *memset(void*, int, size_t), *memcpy(void*, const void*, size_t);
+void free(void*), exit(int);
+int printf(const char*, ...), fprintf(FILE*, const char*, ...), rand(), atoi(const char*);
+}
+template <class T> cudaError_t cudaMalloc(T**, size_t);
+template <class T> cudaError_t cudaMallocHost(T**, size_t);
+template <class T> cudaError_t cudaMallocManaged(T**, size_t, unsigned = 1);
+cudaError_t cudaMemcpy(void*, const void*, size_t, cudaMemcpyKind), cudaMemset(void*, int, size_t);
+cudaError_t cudaMemcpyAsync(void*, const void*, size_t, cudaMemcpyKind, cudaStream_t = 0);
+cudaError_t cudaFree(void*), cudaDeviceSynchronize(), cudaGetLastError();
+const char* cudaGetErrorString(cudaError_t);

@@ -1,0 +1,330 @@
+"""libclang's tree as cached nodes, with the calls that its Python bindings lack."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from clang import cindex
+
+ClangType = Any
+
+
+class Kind(IntEnum):
+    """libclang's cursor kinds. The bindings' own table has gaps."""
+
+    OTHER = 0
+    UNEXPOSED_DECL = 1
+    STRUCT = 2
+    UNION = 3
+    CLASS = 4
+    ENUM = 5
+    FIELD = 6
+    ENUMERATOR = 7
+    FUNCTION = 8
+    VARIABLE = 9
+    PARAMETER = 10
+    TYPEDEF = 20
+    METHOD = 21
+    NAMESPACE = 22
+    LINKAGE = 23
+    CONSTRUCTOR = 24
+    CONVERSION = 26
+    FUNCTION_TEMPLATE = 30
+    CLASS_TEMPLATE = 31
+    TYPE_ALIAS = 36
+    TYPE_REFERENCE = 43
+    BASE = 44
+    IMPLICIT = 100  # mostly implicit casts; libclang calls it "unexposed"
+    NAME = 101
+    MEMBER = 102
+    CALL = 103
+    INTEGER = 106
+    FLOATING = 107
+    STRING_LITERAL = 109
+    CHARACTER = 110
+    PARENTHESES = 111
+    UNARY = 112
+    SUBSCRIPT = 113
+    BINARY = 114
+    COMPOUND_ASSIGNMENT = 115
+    CONDITIONAL = 116
+    C_CAST = 117
+    COMPOUND_LITERAL = 118
+    INIT_LIST = 119
+    STATEMENT_EXPRESSION = 121
+    GNU_NULL = 123
+    STATIC_CAST = 124
+    REINTERPRET_CAST = 126
+    CONST_CAST = 127
+    FUNCTIONAL_CAST = 128
+    BOOLEAN = 130
+    NULLPTR = 131
+    THIS = 132
+    NEW = 134
+    DELETE = 135
+    SIZEOF = 136
+    LAMBDA = 144
+    ATTRIBUTED = 200  # a statement under `#pragma unroll` or an attribute
+    LABEL = 201
+    BLOCK = 202
+    CASE = 203
+    DEFAULT = 204
+    IF = 205
+    SWITCH = 206
+    WHILE = 207
+    DO = 208
+    FOR = 209
+    GOTO = 210
+    CONTINUE = 212
+    BREAK = 213
+    RETURN = 214
+    INLINE_ASSEMBLY = 215
+    RANGE_FOR = 225
+    EMPTY = 230
+    DECLARATIONS = 231
+    UNIT = 350
+    CONSTANT_ATTRIBUTE = 412
+    DEVICE_ATTRIBUTE = 413
+    GLOBAL_ATTRIBUTE = 414
+    SHARED_ATTRIBUTE = 416
+    ALIGNED_ATTRIBUTE = 441
+    MACRO_DEFINITION = 501
+    MACRO_EXPANSION = 502
+    INCLUSION = 503
+
+    @classmethod
+    def _missing_(cls, value: object) -> Kind:
+        return cls.OTHER
+
+
+RECORDS = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION})
+FUNCTIONS = frozenset({Kind.FUNCTION, Kind.METHOD, Kind.CONSTRUCTOR, Kind.CONVERSION, Kind.FUNCTION_TEMPLATE})
+VARIABLES = frozenset({Kind.VARIABLE, Kind.PARAMETER})
+LOOPS = frozenset({Kind.FOR, Kind.WHILE, Kind.DO})
+CASTS = frozenset({Kind.C_CAST, Kind.STATIC_CAST, Kind.REINTERPRET_CAST, Kind.CONST_CAST, Kind.FUNCTIONAL_CAST})
+
+# In the order of libclang's enumerations. `_++` is the postfix form.
+_UNARY_OPERATORS = ("", "_++", "_--", "++", "--", "&", "*", "+", "-", "~", "!", "__real", "__imag", "__extension__")
+_BINARY_OPERATORS = (
+    *("", ".*", "->*", "*", "/", "%", "+", "-", "<<", ">>", "<=>", "<", ">", "<=", ">=", "==", "!="),
+    *("&", "^", "|", "&&", "||", "=", "*=", "/=", "%=", "+=", "-=", "<<=", ">>=", "&=", "^=", "|=", ","),
+)
+_EVALUATED_INTEGER, _EVALUATED_FLOAT = 1, 2
+
+
+class Extent(NamedTuple):
+    """Bytes of a file. What a macro spells lies where the macro is used, and its arguments where they are written."""
+
+    file: str
+    start: int
+    end: int
+
+    def holds(self, other: Extent) -> bool:
+        return self.file == other.file and self.start <= other.start and other.end <= self.end
+
+
+class _RangeList(ctypes.Structure):
+    _fields_ = (("count", ctypes.c_uint), ("ranges", ctypes.POINTER(cindex.SourceRange)))
+
+
+@cache
+def _library() -> Any:
+    library, handle, cursor = cindex.conf.lib, ctypes.c_void_p, cindex.Cursor
+    signatures: dict[str, tuple[Any, ...]] = {
+        "getCursorUnaryOperatorKind": (ctypes.c_int, cursor),
+        "getCursorBinaryOperatorKind": (ctypes.c_int, cursor),
+        "isInvalidDeclaration": (ctypes.c_uint, cursor),
+        "Cursor_getVarDeclInitializer": (cursor, cursor),
+        "Cursor_hasVarDeclGlobalStorage": (ctypes.c_int, cursor),
+        "Cursor_Evaluate": (handle, cursor),
+        "EvalResult_getKind": (ctypes.c_int, handle),
+        "EvalResult_getAsLongLong": (ctypes.c_longlong, handle),
+        "EvalResult_getAsDouble": (ctypes.c_double, handle),
+        "EvalResult_dispose": (None, handle),
+        "getCursorPrettyPrinted": (cindex._CXString, cursor, handle),
+        "getFileLocation": (None, cindex.SourceLocation, handle, handle, handle, handle),
+        "getAllSkippedRanges": (ctypes.POINTER(_RangeList), cindex.TranslationUnit),
+        "disposeSourceRangeList": (None, ctypes.POINTER(_RangeList)),
+    }
+    for name, (result, *parameters) in signatures.items():
+        function = getattr(library, f"clang_{name}")
+        function.restype, function.argtypes = result, parameters
+    return library
+
+
+class Tree:
+    """One parse. It hands out one node per cursor, so nodes compare by identity."""
+
+    def __init__(self, parsed: Any) -> None:
+        self._parsed = parsed
+        self._nodes: dict[tuple[int, int, int], Node] = {}
+        self._file_names: dict[int | None, str] = {None: ""}
+        self.root = self.node(parsed.cursor)
+
+    def node(self, cursor: Any) -> Node:
+        kind, (first, second, _) = cursor._kind_id, cursor.data
+        # The other word of a declaration or a statement only says how it was reached.
+        key = (kind, first, 0) if kind < 40 else (kind, 0, second) if 100 <= kind < 300 else (kind, first, second)
+        if key not in self._nodes:
+            cursor._tu = self._parsed
+            self._nodes[key] = Node(self, cursor)
+        return self._nodes[key]
+
+    def point(self, location: Any) -> Extent:
+        file, offset = ctypes.c_void_p(), ctypes.c_uint()
+        _library().clang_getFileLocation(location, ctypes.byref(file), None, None, ctypes.byref(offset))
+        if file.value not in self._file_names:
+            self._file_names[file.value] = cindex.File(ctypes.cast(file, cindex.c_object_p)).name
+        return Extent(self._file_names[file.value], offset.value, offset.value)
+
+    def extent(self, source_range: Any) -> Extent:
+        start, end = self.point(source_range.start), self.point(source_range.end)
+        return Extent(start.file, start.start, max(start.start, end.end) if end.file == start.file else start.start)
+
+    @cached_property
+    def errors(self) -> list[tuple[Extent, str]]:
+        found = (problem for problem in self._parsed.diagnostics if problem.severity >= cindex.Diagnostic.Error)
+        return [(self.point(problem.location), problem.spelling) for problem in found]
+
+    @cached_property
+    def inactive(self) -> list[Extent]:
+        """The branches of `#if` that were not taken."""
+        found = _library().clang_getAllSkippedRanges(self._parsed)
+        extents = [self.extent(skipped) for skipped in found.contents.ranges[: found.contents.count]]
+        _library().clang_disposeSourceRangeList(found)
+        return extents
+
+    @cached_property
+    def headers(self) -> list[str]:
+        return list(dict.fromkeys(inclusion.include.name for inclusion in self._parsed.get_includes()))
+
+
+class Node:
+    def __init__(self, tree: Tree, cursor: Any) -> None:
+        self.tree = tree
+        self.cursor = cursor
+        self.kind = Kind(cursor._kind_id)
+        self.is_expression: bool = 100 <= cursor._kind_id < 200
+
+    def _wrap(self, cursor: Any) -> Node | None:
+        return None if cursor is None or 70 <= cursor._kind_id <= 73 else self.tree.node(cursor)  # the invalid kinds
+
+    @cached_property
+    def children(self) -> list[Node]:
+        return [self.tree.node(child) for child in self.cursor.get_children()]
+
+    @cached_property
+    def operands(self) -> list[Node]:
+        return [child for child in self.children if child.is_expression]
+
+    @cached_property
+    def arguments(self) -> list[Node]:
+        """Of a call, or the parameters of a function."""
+        return [self.tree.node(argument) for argument in self.cursor.get_arguments()]
+
+    @cached_property
+    def name(self) -> str:
+        return str(self.cursor.spelling)
+
+    @cached_property
+    def type(self) -> ClangType:
+        return self.cursor.type.get_canonical()
+
+    @cached_property
+    def result_type(self) -> ClangType:
+        return self.cursor.result_type.get_canonical()
+
+    @cached_property
+    def extent(self) -> Extent:
+        return self.tree.extent(self.cursor.extent)
+
+    @cached_property
+    def location(self) -> Extent:
+        """Where its name is."""
+        return self.tree.point(self.cursor.location)
+
+    @cached_property
+    def referenced(self) -> Node | None:
+        return self._wrap(self.cursor.referenced)
+
+    @cached_property
+    def definition(self) -> Node | None:
+        return self._wrap(self.cursor.get_definition())
+
+    @cached_property
+    def first_declaration(self) -> Node:
+        return self.tree.node(self.cursor.canonical)
+
+    @cached_property
+    def initializer(self) -> Node | None:
+        return self._wrap(_library().clang_Cursor_getVarDeclInitializer(self.cursor))
+
+    @cached_property
+    def scopes(self) -> list[Node]:
+        """The namespaces, types and functions around a declaration, outermost first."""
+        parent = self._wrap(self.cursor.semantic_parent)
+        if parent is None or parent.kind is Kind.UNIT:
+            return []
+        return parent.scopes if parent.kind in (Kind.LINKAGE, Kind.UNEXPOSED_DECL) else [*parent.scopes, parent]
+
+    @cached_property
+    def operator(self) -> str:
+        if self.kind is Kind.UNARY:
+            return _UNARY_OPERATORS[int(_library().clang_getCursorUnaryOperatorKind(self.cursor))]
+        if self.kind in (Kind.BINARY, Kind.COMPOUND_ASSIGNMENT):
+            return _BINARY_OPERATORS[int(_library().clang_getCursorBinaryOperatorKind(self.cursor))]
+        return ""
+
+    @cached_property
+    def printed(self) -> str:
+        """A declaration's source, with its macros expanded."""
+        return str(cindex._CXString.from_result(_library().clang_getCursorPrettyPrinted(self.cursor, None)))
+
+    @property
+    def body(self) -> Node | None:
+        return next((child for child in self.children if child.kind is Kind.BLOCK), None)
+
+    @property
+    def is_invalid(self) -> bool:
+        return bool(_library().clang_isInvalidDeclaration(self.cursor))
+
+    @property
+    def is_local(self) -> bool:
+        return any(scope.kind in FUNCTIONS for scope in self.scopes)
+
+    @property
+    def has_static_storage(self) -> bool:
+        return bool(_library().clang_Cursor_hasVarDeclGlobalStorage(self.cursor) == 1)
+
+    @property
+    def bare(self) -> Node:
+        """Without parentheses and implicit casts."""
+        wrapped = self.kind in (Kind.PARENTHESES, Kind.IMPLICIT) and len(self.operands) == 1
+        return self.operands[0].bare if wrapped else self
+
+    def has(self, kind: Kind) -> bool:
+        return any(child.kind is kind for child in self.children)
+
+    def walk(self) -> Iterator[Node]:
+        pending = [self]
+        while pending:
+            node = pending.pop()
+            yield node
+            pending.extend(reversed(node.children))
+
+    def evaluate(self) -> int | float | None:
+        """clang's folding. It ignores side effects, and gives large unsigned values as negative ones."""
+        library = _library()
+        if not (result := library.clang_Cursor_Evaluate(self.cursor)):
+            return None
+        getter = {
+            _EVALUATED_INTEGER: library.clang_EvalResult_getAsLongLong,
+            _EVALUATED_FLOAT: library.clang_EvalResult_getAsDouble,
+        }.get(library.clang_EvalResult_getKind(result))
+        value: int | float | None = getter(result) if getter else None
+        library.clang_EvalResult_dispose(result)
+        return value

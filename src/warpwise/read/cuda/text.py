@@ -1,0 +1,126 @@
+"""A source file's bytes as tokens, lines and columns. Unlike the tree, tokens survive every error."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from enum import StrEnum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from warpwise.ir.ops import Span
+
+
+class Lexeme(StrEnum):
+    COMMENT = auto()
+    DIRECTIVE = auto()
+    LITERAL = auto()
+    WORD = auto()
+    PUNCTUATION = auto()
+
+
+class Token(NamedTuple):
+    kind: Lexeme
+    text: str
+    start: int
+    end: int
+
+
+_COMMENT = rb"//(?:\\\r?\n|[^\r\n])*|/\*.*?\*/"
+_QUOTED = rb""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
+_TOKEN = re.compile(
+    rb"""
+      (?P<comment> %(comment)s )
+    | (?P<directive> \#(?<!\#\#)(?!\#) (?: %(comment)s | %(quoted)s | \\\r?\n | [^\r\n] )* )
+    | (?P<literal> R"(?P<fence>\w*)\(.*?\)(?P=fence)" | %(quoted)s | \.?\d(?:[eEpP][+-]|'\w|[\w.])* )
+    | \xef\xbb\xbf | \\\r?\n
+    | (?P<word> [\w$\x80-\xff]+ )
+    | (?P<punctuation> <<< | -> | :: | \S )
+    """
+    % {b"comment": _COMMENT, b"quoted": _QUOTED},
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def decode(raw: bytes) -> str:
+    return raw.decode("utf-8-sig", errors="surrogateescape")
+
+
+def tokenize(raw: bytes) -> Iterator[Token]:
+    for match in _TOKEN.finditer(raw):
+        if match.lastgroup:
+            yield Token(Lexeme(match.lastgroup), decode(match[0]), *match.span())
+
+
+def bracketed(tokens: Sequence[Token], opening: int) -> list[Token]:
+    """The tokens between the bracket at `opening` and its partner."""
+    depth = 0
+    for at in range(opening, len(tokens)):
+        depth += nesting(tokens[at])
+        if depth == 0:
+            return list(tokens[opening + 1 : at])
+    return list(tokens[opening + 1 :])
+
+
+def split(tokens: Sequence[Token], separator: str) -> list[list[Token]]:
+    """At each separator outside brackets."""
+    parts: list[list[Token]] = [[]]
+    depth = 0
+    for token in tokens:
+        depth += nesting(token)
+        if depth == 0 and token.text == separator:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
+
+
+def nesting(token: Token) -> int:
+    return (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
+
+
+class Text:
+    def __init__(self, raw: bytes, inactive: Sequence[tuple[int, int]] = ()) -> None:
+        self.raw = raw
+        self._inactive = inactive
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return list(tokenize(self.raw))
+
+    @cached_property
+    def code(self) -> list[Token]:
+        """Without comments, directives and the branches of `#if` that were not taken."""
+        return [
+            token
+            for token in self.tokens
+            if token.kind not in (Lexeme.COMMENT, Lexeme.DIRECTIVE)
+            and not any(start <= token.start < end for start, end in self._inactive)
+        ]
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(rb"\n", self.raw))]
+
+    def code_index(self, offset: int) -> int:
+        """Of the first token of `code` at or after the offset."""
+        return bisect_left(self.code, offset, key=lambda token: token.start)
+
+    def code_between(self, start: int, end: int) -> list[Token]:
+        return self.code[self.code_index(start) : self.code_index(end)]
+
+    def between(self, start: int, end: int, kind: Lexeme) -> list[Token]:
+        first, last = (bisect_left(self.tokens, offset, key=lambda token: token.start) for offset in (start, end))
+        return [token for token in self.tokens[first:last] if token.kind is kind]
+
+    def line(self, offset: int) -> int:
+        return bisect_right(self._line_starts, offset)
+
+    def before_on_line(self, offset: int) -> str:
+        return decode(self.raw[self._line_starts[self.line(offset) - 1] : offset])
+
+    def span(self, start: int, end: int) -> Span:
+        """Its length stops at the end of the first line."""
+        first_line = self.raw[start:end].partition(b"\n")[0].rstrip()
+        return Span(self.line(start), len(self.before_on_line(start)) + 1, len(decode(first_line)))

@@ -1,0 +1,162 @@
+"""clang's types as the IR's, and C's rules for converting between them."""
+
+from __future__ import annotations
+
+import re
+
+from clang.cindex import TypeKind
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.exprs import Apply, Const, Expr
+from warpwise.ir.operators import Operator
+from warpwise.ir.types import I32, LANE_NAMES, Array, Field, Foreign, Scalar, Struct, Type, Vector
+from warpwise.read.cuda.syntax import ClangType, Kind, Node, Tree
+from warpwise.read.cuda.unit import in_prelude
+
+# What a pointer points to is asked of the expression that uses it, so all pointers share one type.
+POINTER = Foreign("void*", 8, 8)
+VOID = Foreign("void")
+
+_SCALARS = {
+    kind.value: scalar
+    for scalar, kinds in {
+        Scalar.BOOL: (TypeKind.BOOL,),
+        Scalar.I8: (TypeKind.CHAR_S, TypeKind.SCHAR),
+        Scalar.U8: (TypeKind.CHAR_U, TypeKind.UCHAR),
+        Scalar.I16: (TypeKind.SHORT,),
+        Scalar.U16: (TypeKind.USHORT, TypeKind.CHAR16),
+        Scalar.I32: (TypeKind.INT, TypeKind.WCHAR),
+        Scalar.U32: (TypeKind.UINT, TypeKind.CHAR32),
+        Scalar.I64: (TypeKind.LONG, TypeKind.LONGLONG),
+        Scalar.U64: (TypeKind.ULONG, TypeKind.ULONGLONG),
+        Scalar.F32: (TypeKind.FLOAT,),
+        Scalar.F64: (TypeKind.DOUBLE,),
+    }.items()
+    for kind in kinds
+}
+
+
+def is_kind(type: ClangType, *kinds: TypeKind) -> bool:
+    # `type.kind` raises for the kinds that the bindings do not list.
+    return any(type._kind_id == kind.value for kind in kinds)
+
+
+def is_reference(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.LVALUEREFERENCE, TypeKind.RVALUEREFERENCE)
+
+
+def is_array(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
+
+
+def is_dependent(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.DEPENDENT)
+
+
+def is_enum(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.ENUM)
+
+
+def translate(type: ClangType, tree: Tree) -> Type:
+    """A reference counts as what it refers to. An array of unknown length has 0 elements."""
+    type = type.get_canonical()
+    if type._kind_id in _SCALARS:
+        return _SCALARS[type._kind_id]
+    if is_kind(type, TypeKind.POINTER, TypeKind.NULLPTR):
+        return POINTER
+    if is_reference(type):
+        return translate(type.get_pointee(), tree)
+    if is_enum(type):
+        return translate(type.get_declaration().enum_type, tree)
+    if is_array(type):
+        return Array(translate(type.get_array_element_type(), tree), max(type.get_array_size(), 0))
+    if is_kind(type, TypeKind.VOID):
+        return VOID
+    name = re.sub(r"^(const |volatile )+|\(anonymous namespace\)::", "", type.spelling)
+    size, align = max(type.get_size(), 0), max(type.get_align(), 1)
+    if is_kind(type, TypeKind.RECORD) and size:
+        declaration = tree.node(type.get_declaration())
+        members = [tree.node(member) for member in type.get_fields()]
+        if _is_plain_struct(declaration, members):
+            fields = tuple(Field(m.name, translate(m.type, tree), m.cursor.get_field_offsetof() // 8) for m in members)
+            if in_prelude(declaration) and name != "dim3" and len(fields) > 1 and isinstance(fields[0].type, Scalar):
+                return Vector(fields[0].type, len(fields))
+            # Base classes do not show in an instantiated template, but they push the first field back.
+            if not fields or fields[0].offset == 0:
+                return Struct(name, fields, size, align)
+    return Foreign(name, size, align)
+
+
+def _is_plain_struct(declaration: Node, members: list[Node]) -> bool:
+    return (
+        declaration.kind is not Kind.UNION
+        and not declaration.has(Kind.BASE)
+        and all(m.name.isidentifier() and not m.cursor.is_bitfield() and not is_reference(m.type) for m in members)
+    )
+
+
+def type_of(node: Node) -> Type:
+    return translate(node.type, node.tree)
+
+
+def parameter_type(parameter: Node) -> Type:
+    return POINTER if is_array(parameter.type) else type_of(parameter)
+
+
+def pointee_of(node: Node) -> Type:
+    """libclang gives a parameter that is written as an array the array's type, not the pointer's."""
+    return translate(node.type.get_array_element_type() if is_array(node.type) else node.type.get_pointee(), node.tree)
+
+
+def members(type: Type) -> list[tuple[str | int, Type]]:
+    """The fields, lanes or elements of an aggregate."""
+    match type:
+        case Struct():
+            return [(field.name, field.type) for field in type.fields]
+        case Vector():
+            return [(name, type.element) for name in LANE_NAMES[: type.count]]
+        case Array():
+            return [(at, type.element) for at in range(type.count)]
+    raise unreadable(type)
+
+
+def member(type: Type, key: str | int) -> Field:
+    if isinstance(type, Array) and isinstance(key, int):
+        return Field("", type.element, key * type.element.size)
+    if isinstance(type, Vector) and isinstance(key, str):
+        return Field(key, type.element, LANE_NAMES.index(key) * type.element.size)
+    if isinstance(type, Struct) and isinstance(key, str):
+        return type.field(key)
+    raise unreadable(type)
+
+
+def unreadable(type: Type) -> Unsupported:
+    if type == POINTER:
+        return Unsupported("a pointer that is kept in memory is not supported")
+    name = type.name if isinstance(type, Foreign | Struct) else type
+    return Unsupported(f"the type `{name}` is not supported: only numbers, vectors and plain structs are")
+
+
+def convert(value: Expr, type: Type) -> Expr:
+    """Literals take the new type where that loses nothing. Named constants keep their names."""
+    if value.type == type:
+        return value
+    if not isinstance(type, Scalar) or not isinstance(value.type, Scalar):
+        raise unreadable(value.type if isinstance(type, Scalar) else type)
+    if isinstance(value, Const) and value.name is None:
+        if not value.type.is_float and not type.is_float:
+            return build.cast(value, type)
+        representable = type.is_float or type.limits[0] <= value.value <= type.limits[1]
+        if representable and (converted := build.const(value.value, type)).value == value.value:
+            return converted
+    return Apply(Operator.CAST, (value,), type)
+
+
+def promoted(type: Scalar) -> Scalar:
+    return I32 if type.size < 4 else type
+
+
+def common_type(left: Scalar, right: Scalar) -> Scalar:
+    """C's usual arithmetic conversions."""
+    return max(promoted(left), promoted(right), key=lambda type: (type.is_float, type.size, not type.is_signed))

@@ -1,0 +1,152 @@
+"""A parsed file with its headers: what they declare and define, by name."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from clang import cindex
+
+from warpwise.errors import WarpwiseError
+from warpwise.read.cuda.syntax import Extent, Kind, Node, Tree
+from warpwise.read.cuda.text import Lexeme, Text, Token, bracketed, tokenize
+
+PRELUDE = str(Path(__file__).with_name("prelude.h"))
+_FLAGS = (
+    *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-nostdinc", "-std=c++17"),
+    *("--target=x86_64-linux-gnu", "-ferror-limit=0", "-fno-spell-checking", "-Wno-everything", "-include", PRELUDE),
+)
+_KEEP_GOING = 0x200  # or the first missing header ends the parse
+_NEWEST_ARCH = 90  # that this libclang knows
+_CONTAINERS = (Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECL)
+
+
+@dataclass(frozen=True, slots=True)
+class Macro:
+    parameters: tuple[str, ...] | None  # None if it is object-like
+    body: tuple[Token, ...]
+    from_prelude: bool
+
+    @property
+    def words(self) -> list[str]:
+        return [word for word in free_words(self.body) if word not in (self.parameters or ())]
+
+
+def free_words(tokens: Sequence[Token]) -> Iterator[str]:
+    """The identifiers and keywords, without those that name a member."""
+    for at, token in enumerate(tokens):
+        if token.kind is Lexeme.WORD and not (at and tokens[at - 1].text in (".", "->")):
+            yield token.text
+
+
+class Unit:
+    def __init__(
+        self, path: Path, contents: bytes, include_dirs: Sequence[Path], defines: Sequence[str], arch: int
+    ) -> None:
+        self.file = str(path.absolute())
+        self.contents = contents
+        self._defines = defines
+        self._flags = [
+            *_FLAGS,
+            f"--cuda-gpu-arch=sm_{min(arch, _NEWEST_ARCH)}",
+            *(f"-I{directory}" for directory in include_dirs),
+            *(f"-D{define}" for define in defines),
+        ]
+        self.tree = self.parse(contents, cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
+        self._texts: dict[str, Text] = {}
+        self._macro_definitions: defaultdict[str, list[Node]] = defaultdict(list)
+        self.expansions: dict[tuple[str, int], Node] = {}  # by file and offset
+        self.declarations: list[Node] = []  # the user's, at file or namespace scope
+        self.named: defaultdict[str, list[Node]] = defaultdict(list)
+        self._index(self.tree.root)
+
+    def parse(self, contents: bytes, options: int = 0) -> Tree:
+        """Other contents for the same file, under the same flags."""
+        try:
+            return Tree(
+                cindex.Index.create().parse(self.file, self._flags, [(self.file, contents)], options | _KEEP_GOING)
+            )
+        except cindex.TranslationUnitLoadError as error:
+            raise WarpwiseError(f"libclang cannot parse {self.file}") from error
+
+    def _index(self, scope: Node) -> None:
+        for node in scope.children:
+            file = node.location.file
+            if not file or (file == PRELUDE and node.kind is not Kind.MACRO_DEFINITION):
+                continue
+            if node.kind is Kind.MACRO_DEFINITION:
+                self._macro_definitions[node.name].append(node)
+            elif node.kind is Kind.MACRO_EXPANSION:
+                self.expansions[file, node.location.start] = node
+            elif node.kind is not Kind.INCLUSION:
+                self.named[node.name].append(node)
+                if node.kind not in _CONTAINERS:
+                    self.declarations.append(node)
+                if node.kind in (*_CONTAINERS, Kind.ENUM):
+                    self._index(node)
+
+    def text(self, file: str) -> Text:
+        if file not in self._texts:
+            raw = self.contents if file == self.file else Path(file).read_bytes()
+            self._texts[file] = Text(raw, [extent[1:] for extent in self.tree.inactive if extent.file == file])
+        return self._texts[file]
+
+    @property
+    def main(self) -> Text:
+        return self.text(self.file)
+
+    def code(self, extent: Extent) -> list[Token]:
+        return self.text(extent.file).code_between(extent.start, extent.end)
+
+    @cached_property
+    def _command_line_macros(self) -> dict[str, Macro]:
+        spellings = (define.replace("=", " ", 1) if "=" in define else f"{define} 1" for define in self._defines)
+        definitions = (list(tokenize(spelling.encode())) for spelling in spellings)
+        return {tokens[0].text: _macro(tokens, from_prelude=False) for tokens in definitions}
+
+    @property
+    def macro_names(self) -> set[str]:
+        return {*self._macro_definitions, *self._command_line_macros}
+
+    def macros(self, name: str) -> list[Macro]:
+        """Every definition of the name, wherever it stands."""
+        found = [self._command_line_macros[name]] if name in self._command_line_macros else []
+        for file, start, end in (node.extent for node in self._macro_definitions.get(name, ())):
+            tokens = [token for token in tokenize(self.text(file).raw[start:end]) if token.kind is not Lexeme.COMMENT]
+            found.append(_macro(tokens, file == PRELUDE))
+        return found
+
+    def through_macros(self, words: Iterable[str]) -> list[str]:
+        """The words, and all that the user's macros among them may expand to."""
+        found = list(dict.fromkeys(words))
+        for word in found:
+            inner = (inner for macro in self.macros(word) if not macro.from_prelude for inner in macro.words)
+            found.extend([new for new in dict.fromkeys(inner) if new not in found])
+        return found
+
+    def error_in(self, extent: Extent) -> tuple[Extent, str] | None:
+        return next((error for error in self.tree.errors if extent.holds(error[0])), None)
+
+
+def _macro(definition: list[Token], from_prelude: bool) -> Macro:
+    name, *rest = definition
+    if rest and rest[0].text == "(" and rest[0].start == name.end:
+        parameters = bracketed(rest, 0)
+        return Macro(tuple(token.text for token in parameters), tuple(rest[len(parameters) + 2 :]), from_prelude)
+    return Macro(None, tuple(rest), from_prelude)
+
+
+def qualified_name(declaration: Node) -> str:
+    scopes = [scope.name for scope in declaration.scopes if scope.name.isidentifier() and not _is_open_enum(scope)]
+    return "::".join([*scopes, declaration.name])
+
+
+def _is_open_enum(scope: Node) -> bool:
+    return scope.kind is Kind.ENUM and not scope.cursor.is_scoped_enum()
+
+
+def in_prelude(declaration: Node) -> bool:
+    return declaration.location.file == PRELUDE

@@ -1,0 +1,115 @@
+"""Declarations in a function, and the variables and constants that it finds outside itself."""
+
+from __future__ import annotations
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.exprs import Builtin, Coordinate
+from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
+from warpwise.ir.types import I32, Array, Foreign, Scalar, innermost
+from warpwise.read.cuda import expressions, initializers, places, printed
+from warpwise.read.cuda.constants import evaluated
+from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.syntax import RECORDS, Kind, Node
+from warpwise.read.cuda.types import is_reference, type_of, unreadable
+from warpwise.read.cuda.unit import in_prelude, qualified_name
+from warpwise.read.cuda.values import Fixed, Memory, Place
+
+_MEMORY_CLASSES = {
+    Kind.SHARED_ATTRIBUTE: MemoryClass.SHARED,
+    Kind.CONSTANT_ATTRIBUTE: MemoryClass.CONSTANT,
+    Kind.DEVICE_ATTRIBUTE: MemoryClass.GLOBAL,
+}
+_WARP_SIZE = build.const(32, I32, "warpSize")
+
+
+def declare(context: Context, node: Node) -> None:
+    if node.kind in RECORDS:
+        context.unplaceable = "it declares a struct of its own"
+    elif node.kind is Kind.UNEXPOSED_DECL and node.name:
+        raise Unsupported("structured bindings are not supported")
+    elif node.kind is Kind.VARIABLE:
+        with expressions.located(context, node):
+            _declare_variable(context, node)
+
+
+def _declare_variable(context: Context, node: Node) -> None:
+    known, initializer = context.frame.places, node.initializer
+    if node.has(Kind.SHARED_ATTRIBUTE):
+        known[node] = _in_memory(context, node, MemoryClass.SHARED, Origin.KERNEL)
+    elif node.has_static_storage and not (node.type.is_const_qualified() and initializer):
+        raise Unsupported(f"the static variable `{node.name}` is not supported")
+    elif is_reference(node.type) and initializer:
+        if initializer.bare.kind is Kind.INIT_LIST:
+            raise Unsupported("a reference that is initialised with braces is not supported")
+        known[node] = expressions.place(context, initializer)
+    else:
+        known[node] = places.allocate(context, context.key(node), type_of(node), node.name, _alignment(context, node))
+        if initializer and not initializers.is_default_construction(initializer):
+            initializers.initialize(context, known[node], initializer, context.span(node))
+
+
+def device_variable(context: Context, name: Node) -> Place:
+    assert name.referenced is not None
+    declaration = name.referenced.definition or name.referenced
+    type = type_of(declaration)
+    if in_prelude(declaration):
+        if declaration.name == _WARP_SIZE.name:
+            return Fixed(I32, _WARP_SIZE)
+        return Fixed(type, places.assemble([Builtin(Coordinate(declaration.name), axis) for axis in range(3)], type))
+    for attribute, memory_class in _MEMORY_CLASSES.items():
+        if declaration.has(attribute):
+            return _in_memory(context, declaration, memory_class, Origin.FILE)
+    return constant(context, name)
+
+
+def constant(context: Context, name: Node) -> Place:
+    declaration, type = name.referenced, type_of(name)
+    assert declaration is not None
+    if declaration.kind is Kind.ENUMERATOR:  # it gets its name where it is promoted, and so has that type
+        return Fixed(type, evaluated(name))
+    if not declaration.type.is_const_qualified():
+        raise Unsupported(f"`{name.name}` is a variable of the host")
+    if not isinstance(type, Scalar):
+        raise Unsupported(f"`{name.name}` is a constant that is neither a number nor in device memory")
+    return Fixed(type, context.constants.with_name(declaration, evaluated(name)))
+
+
+def _in_memory(context: Context, node: Node, memory_class: MemoryClass, origin: Origin) -> Memory:
+    type = type_of(node)
+    if isinstance(innermost(type), Foreign) or is_reference(node.type):
+        raise unreadable(innermost(type))
+    element, count = (type.element, type.count or None) if isinstance(type, Array) else (type, 1)
+    read_only = memory_class is MemoryClass.CONSTANT or node.type.is_const_qualified()
+
+    def describe(slot: int) -> BindingSlot:
+        initializer = node.initializer
+        has_contents = initializer is not None and not initializers.is_default_construction(initializer)
+        return BindingSlot(
+            slot,
+            qualified_name(node) if origin is Origin.FILE else node.name,
+            element,
+            count,
+            memory_class,
+            Visibility.READ_ONLY if read_only else Visibility.READ_WRITE,
+            origin,
+            bare=not isinstance(type, Array),
+            volatile=node.type.is_volatile_qualified(),
+            align=_alignment(context, node),
+            initial=initializers.initial_bytes(type, initializer) if initializer and has_contents else None,
+        )
+
+    if origin is Origin.FILE and any(parameter.name == qualified_name(node) for parameter in context.kernel.arguments):
+        raise Unsupported(f"a parameter hides `{node.name}`, which a function that it calls uses")
+    # All `extern __shared__` arrays start at the same address.
+    is_dynamic = memory_class is MemoryClass.SHARED and count is None
+    return Memory(type, context.buffers.bind(MemoryClass.SHARED if is_dynamic else node.first_declaration, describe))
+
+
+def _alignment(context: Context, node: Node) -> int | None:
+    if not node.has(Kind.ALIGNED_ATTRIBUTE):
+        return None
+    argument = printed.attribute_argument(node, "aligned", "alignas")
+    if argument is None or (align := context.constants.integer(argument)) is None:
+        raise Unsupported(f"the alignment of `{node.name}` cannot be worked out")
+    return align if align > type_of(node).align else None
