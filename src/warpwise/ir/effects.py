@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from warpwise.ir.exprs import Apply, Call, Const, Expr, nodes
+from warpwise.ir.operators import Operator
 from warpwise.ir.ops import (
+    AsyncCopy,
+    AsyncWait,
     Atomic,
     Barrier,
     Exit,
@@ -21,8 +25,10 @@ from warpwise.ir.ops import (
     Store,
     Trap,
     Vote,
+    WarpReduce,
     While,
 )
+from warpwise.ir.types import F32, F64
 from warpwise.ir.walk import regions, walk
 
 
@@ -62,11 +68,15 @@ def effects(ops: Iterable[Op]) -> Effects:
                 total.reads.add(op.address.slot)
                 total.writes.add(op.address.slot)
                 total.synchronizes = True
-            case Fence():
+            case AsyncCopy():
+                total.reads.add(op.source)
+                total.writes.add(op.destination)
+                total.convergent |= op.cooperative
+            case Fence() | AsyncWait():
                 total.synchronizes = True
             case Barrier():
                 total.synchronizes = total.convergent = True
-            case Shuffle() | Vote():
+            case Shuffle() | Vote() | WarpReduce():
                 total.convergent = True
             case Trap():
                 total.traps = True
@@ -84,3 +94,15 @@ def escapes_from(op: Op) -> set[Exit]:
     """The ways in which a thread can enter the op and not reach the next one."""
     found = set[Exit]().union(*map(escapes, regions(op)))
     return found & {Exit.RETURN} if isinstance(op, Loop) else found
+
+
+def may_fault(expr: Expr) -> bool:
+    """Whether it divides integers by what may be zero, and so must stay behind the tests that guard it."""
+    for node in nodes(expr):
+        if isinstance(node, Call) and may_fault(node.inlined()):
+            return True
+        if isinstance(node, Apply) and node.operator in (Operator.DIV, Operator.MOD) and node.type not in (F32, F64):
+            divisor = node.operands[1]
+            if not isinstance(divisor, Const) or divisor.value <= 0:
+                return True
+    return False

@@ -102,6 +102,19 @@ class KernelDescriptor:
     semantics: Semantics = Semantics.CUDA
     span: Span = Span()  # noqa: RUF009 (a tuple)
 
+    def __eq__(self, other: object) -> bool:
+        """Kernels are equal if they differ at most in their spans and in which `Var` objects they use."""
+        return isinstance(other, KernelDescriptor) and (self is other or self._text == other._text)
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+    @cached_property
+    def _text(self) -> str:
+        from warpwise.ir.text import to_text  # it imports this module
+
+        return to_text(self)
+
     @cached_property
     def _by_slot(self) -> dict[int, BindingSlot]:
         return {binding.slot: binding for binding in self.bindings}

@@ -1,4 +1,4 @@
-"""The pure operators. `arithmetic.py` says what each computes, and `verify.py` which types it takes."""
+"""The pure operators. `arithmetic.py` says what each computes, and `signatures.py` which types it takes."""
 
 from enum import StrEnum, auto
 

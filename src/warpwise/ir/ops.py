@@ -11,6 +11,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.operators import Operator
 
 
 class Span(NamedTuple):
@@ -141,10 +142,42 @@ class Vote(Op):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class WarpReduce(Op):
+    """Each lane that arrives gets `operator` folded over the values of all that do, in lane order."""
+
+    result: Var
+    operator: Operator
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Barrier(Op):
     """Waits for the whole block or, given a mask, for those lanes of the warp."""
 
     warp_mask: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AsyncCopy(Op):
+    """Starts to copy `size` bytes; the offsets count bytes too. Its ends are bounded as loads and stores are.
+
+    If `cooperative`, it is one op of the whole block, whose threads share it out: all must arrive, with equal
+    operands, and the data is certain only after the `AsyncWait` with this tag and a barrier after that. Otherwise
+    each thread that arrives makes the whole copy, and may use it after the wait.
+    """
+
+    tag: str
+    source: int
+    source_offset: Expr
+    destination: int
+    destination_offset: Expr
+    size: Expr
+    cooperative: bool = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AsyncWait(Op):
+    tag: str
 
 
 class Scope(StrEnum):
