@@ -47,7 +47,7 @@ def read_kernel(unit: Unit, kernel: Node) -> SourceKernel:
         max_threads=_launch_bound(context),
         span=unit.main.span(kernel.location.start, kernel.location.start + len(kernel.name.encode())),
     )
-    if unplaceable := obstacle(unit, kernel) or context.unplaceable:
+    if unplaceable := obstacle(unit, kernel, dependencies.declarations) or context.unplaceable:
         return SourceKernel(descriptor, unplaceable=unplaceable)
     return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned))
 

@@ -80,11 +80,12 @@ def _comma_separated(node: Node) -> list[Node]:
 def _absorb_start(context: Context, op: For, first_op: int) -> For:
     """`i = 0` belongs in the loop's header, not in a `Let` before it."""
     ops, start = context.flow.ops, op.start
+    if not isinstance(start, Var):
+        return op
     defining = next((each for each in ops[first_op:] if start in results(each)), None)
     held = any(start in variables(part) for value in context.flow.cells.values() for part in parts(value))
     if defining is None or held or start in uses(Region(tuple(ops[first_op:]))):
         return op
-    assert isinstance(start, Var)
     if not isinstance(defining, Let):
         rename(start, None)
         return op
@@ -137,7 +138,7 @@ class _Attempt:
         self.condition: Expr = build.TRUE
         self.advance: Expr | None = None
 
-    def _find_counter(self) -> tuple[Node, Cell] | tuple[None, None]:
+    def _find_counter(self) -> tuple[Node | None, Cell | None]:
         """Prefers one that the condition tests."""
         tested = {node.referenced for node in self.source.condition.walk()} if self.source.condition else set()
         steps = [step for step in self.source.steps if expressions.is_assignment(step)]

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from warpwise.ir.source import ByteRange, Comment, Placement
-from warpwise.read.cuda.syntax import Node
+from warpwise.read.cuda.syntax import FUNCTIONS, Node
 from warpwise.read.cuda.text import Lexeme
 from warpwise.read.cuda.types import POINTER, type_of
 from warpwise.read.cuda.unit import Unit
 
 _HARMLESS_DIRECTIVE = re.compile(r"#\s*pragma\s+(unroll|nounroll|clang\s+loop|nv_diag)")
+_CONDITIONAL = re.compile(r"#\s*if")
 
 
 def top_of_body(unit: Unit, kernel: Node) -> int | None:
@@ -23,13 +25,17 @@ def top_of_body(unit: Unit, kernel: Node) -> int | None:
     return start + 1 if spelled and unit.contents.startswith(b"{", start) and not in_macro else None
 
 
-def obstacle(unit: Unit, kernel: Node) -> str:
+def obstacle(unit: Unit, kernel: Node, dependencies: Iterable[Node]) -> str:
     """Why the kernel cannot be replaced, if it cannot."""
     if top_of_body(unit, kernel) is None:
         return "a macro spells it"
     for directive in unit.main.between(kernel.location.start, kernel.extent.end, Lexeme.DIRECTIVE):
         if not _HARMLESS_DIRECTIVE.match(directive.text):
             return f"it holds a preprocessor directive on line {unit.main.line(directive.start)}, which would be lost"
+    for function in (node for node in dependencies if node.kind in FUNCTIONS and node is not kernel):
+        file, start, end = function.extent
+        if any(_CONDITIONAL.match(token.text) for token in unit.text(file).between(start, end, Lexeme.DIRECTIVE)):
+            return f"`{function.name}`, which it calls, holds an `#if`, of which only one branch was read"
     return ""
 
 

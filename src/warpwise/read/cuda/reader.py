@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from warpwise.errors import Unsupported
 from warpwise.read.cuda.kernels import read_kernel
+from warpwise.read.cuda.launches import find_launches
+from warpwise.read.cuda.mentions import Mentions
 from warpwise.read.cuda.syntax import Extent, Kind, Node
 from warpwise.read.cuda.text import Lexeme
 from warpwise.read.cuda.unit import Unit
@@ -18,6 +21,7 @@ def read_cuda(
 ) -> SourceFile:
     """Reads `contents` as if they were stored at `path`."""
     unit = Unit(path, contents, include_dirs, defines, arch)
+    mentions = Mentions(unit)
     kernels: list[SourceKernel] = []
     skipped: list[Skipped] = []
     definitions = [node for node in unit.declarations if _defines_kernel(unit, node)]
@@ -30,7 +34,7 @@ def read_cuda(
         except RecursionError:
             skipped.append(Skipped(node.name, str(path), line, "it is nested too deeply"))
         else:
-            kernels.append(kernel)
+            kernels.append(replace(kernel, launches=find_launches(mentions, node)))
     skipped += _lost_kernels(unit, definitions, path)
     skipped.sort(key=lambda entry: entry.line)
     return SourceFile(path, contents, tuple(kernels), tuple(skipped), tuple(include_dirs), tuple(defines))

@@ -1,0 +1,196 @@
+"""The values that host expressions have for certain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from warpwise.errors import Unsupported
+from warpwise.ir.exprs import Const, Expr, substitute
+from warpwise.ir.ops import Let
+from warpwise.ir.types import Scalar, Struct, Type, Vector
+from warpwise.read.cuda import expressions, initializers, places, variables
+from warpwise.read.cuda.constants import Constants, folded
+from warpwise.read.cuda.context import Context, Frame
+from warpwise.read.cuda.dependencies import trusted_dependencies
+from warpwise.read.cuda.mentions import Mentions
+from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
+from warpwise.read.cuda.types import convert, is_dependent, is_reference, members, type_of
+from warpwise.read.cuda.values import Fixed, Place, Record, Unusable, Value, as_expr
+
+Fields = tuple[str | int, ...]
+UNKNOWN = Unusable("the value is not certain")
+
+
+class Host:
+    """Follows a variable through plain assignments in the block that declares it, and gives up on anything else."""
+
+    def __init__(self, mentions: Mentions, kernel: Node) -> None:
+        self._mentions, self._unit, self._kernel = mentions, mentions.unit, kernel
+        self._values: dict[tuple[Node, Fields], Const | None] = {}
+
+    def number(self, expression: Node, fields: Fields = ()) -> Const | None:
+        """Of the expression, or of a field in it."""
+        key = expression, fields
+        if key not in self._values:
+            self._values[key] = None  # which also ends the search in a recursive function
+            with suppress(Unsupported):
+                self._values[key] = self._evaluate(expression, fields)
+        return self._values[key]
+
+    def _evaluate(self, expression: Node, fields: Fields) -> Const:
+        self._require_sound(expression)
+        context = Context(self._unit, self._kernel, Constants(self._unit), Frame(self._kernel), self._variable)
+        place: Place = Fixed(type_of(expression), expressions.value(context, expression))
+        for field in fields:
+            place = places.part(context, place, field)
+        known: dict[Expr, Expr] = {}
+        for op in context.flow.ops:
+            if not isinstance(op, Let):
+                raise Unsupported(UNKNOWN.reason)
+            known[op.result] = substitute(op.value, known)
+        return folded(substitute(as_expr(places.read(context, place, context.frame.call_span)), known))
+
+    def _require_sound(self, expression: Node) -> None:
+        if self._unit.error_in(expression.extent):
+            raise Unsupported(UNKNOWN.reason)
+        for node in expression.walk():
+            if node.is_expression and is_dependent(node.type):
+                raise Unsupported(UNKNOWN.reason)
+            if node.kind in (Kind.NAME, Kind.TYPE_REFERENCE) and node.referenced:
+                trusted_dependencies(self._unit, node.referenced.definition or node.referenced)
+
+    def _variable(self, context: Context, name: Node) -> Place:
+        declaration = name.referenced
+        assert declaration is not None
+        if declaration.kind is Kind.ENUMERATOR:
+            return variables.constant(context, name)
+
+        def gather(type: Type, fields: Fields) -> Value:
+            if isinstance(type, Struct | Vector):
+                return Record(tuple(gather(inner, (*fields, key)) for key, inner in members(type)))
+            value = self._value_at(declaration, fields, name) if isinstance(type, Scalar) else None
+            return UNKNOWN if value is None else convert(value, type)
+
+        return Fixed(type_of(name), gather(type_of(name), ()))
+
+    def _value_at(self, variable: Node, fields: Fields, use: Node) -> Const | None:
+        if is_reference(variable.type):
+            constant_view = variable.kind is Kind.PARAMETER and variable.type.get_pointee().is_const_qualified()
+            return self._initial(variable, fields) if constant_view else None
+        if variable.type.is_const_qualified():
+            return self._initial(variable, fields)
+        statements = self._statements_up_to(variable, use)
+        if statements is None or variable.has_static_storage or self._has_lost_mention(variable, statements[-1]):
+            return None
+        latest: tuple[Node, Fields] | None = None
+        for statement, written, access in self._possible_writes(variable, statements):
+            if fields[: len(written)] == written:
+                if (source := _assigned(statement, access)) is None:
+                    return None
+                if statement is not statements[-1]:
+                    latest = source, fields[len(written) :]
+        return self.number(*latest) if latest else self._initial(variable, fields)
+
+    def _initial(self, variable: Node, fields: Fields) -> Const | None:
+        if variable.kind is Kind.PARAMETER:
+            arguments = self.arguments_for(variable)
+            values = {argument and self.number(argument, fields) for argument in arguments}
+            return values.pop() if len(values) == 1 else None
+        initializer = variable.initializer
+        if initializer is None or initializers.is_default_construction(initializer):
+            return None
+        return self.number(initializer, fields)
+
+    def arguments_for(self, parameter: Node) -> list[Node | None]:
+        """What each caller passes; None for a use of the function that is not a call in the tree."""
+        function = parameter.scopes[-1]
+        if function.kind is not Kind.FUNCTION or parameter not in function.arguments:
+            return [None]
+        position = function.arguments.index(parameter)
+        return [mention.call and mention.call.arguments[position] for mention in self._mentions.of_function(function)]
+
+    def _statements_up_to(self, variable: Node, use: Node) -> list[Node] | None:
+        """Those of the block that declares the variable. The last one holds the use."""
+        if not variable.scopes or (function := variable.scopes[-1]).kind not in FUNCTIONS:
+            return None
+        self._mentions.names_in(function)
+        around_variable, around_use = list(self._mentions.ancestors(variable)), [use, *self._mentions.ancestors(use)]
+        block = function.body if variable.kind is Kind.PARAMETER else next(iter(around_variable[1:]), None)
+        if block is None or block.kind is not Kind.BLOCK or block not in around_use:
+            return None
+        inside = around_use[: around_use.index(block)]
+        if any(node.kind is Kind.LAMBDA for node in inside) or any(map(_may_jump_in, block.children)):
+            return None
+        return block.children[: block.children.index(inside[-1]) + 1]
+
+    def _possible_writes(self, variable: Node, statements: list[Node]) -> Iterator[tuple[Node, Fields, Node]]:
+        """Each mention that is not plainly a read, with its statement, the fields it names, and all of `v.a.b`."""
+        for name in self._mentions.names_in(variable.scopes[-1]):
+            if name.referenced is variable:
+                ancestors = list(self._mentions.ancestors(name))
+                statement = next((node for node in (name, *ancestors) if node in statements), None)
+                access, fields = name, []
+                for parent in ancestors:
+                    if parent.kind is Kind.MEMBER and parent.referenced and parent.referenced.kind is Kind.FIELD:
+                        fields.append(parent.name)
+                    elif parent.kind is not Kind.PARENTHESES:
+                        break
+                    access = parent
+                if statement and not (_reads(parent, access) or self._is_operand(name.location)):
+                    yield statement, tuple(fields), access
+
+    def _has_lost_mention(self, variable: Node, last: Node) -> bool:
+        """Whether the tokens name the variable where the tree does not, as in a statement that was dropped."""
+        function = variable.scopes[-1]
+        within = variable.location._replace(end=last.extent.end)
+        seen = {node.location for node in function.walk() if node.name == variable.name}
+        for _, where in self._mentions.tokens(variable.name, within):
+            if where not in seen and not self._is_operand(where) and not self._is_in_sound_macro(where, function):
+                return True
+        return False
+
+    def _is_in_sound_macro(self, where: Extent, function: Node) -> bool:
+        """A macro may ignore an argument."""
+        around = (macro.extent for macro in self._unit.expansions.values() if macro.extent.holds(where))
+        extent = min(around, default=None)
+        return (
+            extent is not None
+            and not self._unit.error_in(extent)
+            and any(extent.holds(node.location) for node in function.walk())
+        )
+
+    def _is_operand(self, where: Extent) -> bool:
+        """`n * size` and `out << n` only read `n`, whatever became of their statement."""
+        text = self._unit.text(where.file)
+        at = text.code_index(where.start)
+        if self._unit.expansions.get((where.file, where.start)) or not 2 <= at < len(text.code) - 2:
+            return False
+        earlier, previous, _, following, later = (token.text for token in text.code[at - 2 : at + 3])
+        multiplied = following in ("*", "/") and later != "=" and previous not in ("+", "-")
+        return multiplied or (earlier == previous == "<" and following in ("<", ";"))
+
+
+def _reads(parent: Node, access: Node) -> bool:
+    """An implicit cast reads its operand or makes it `const`. What clang builds around an error looks alike."""
+    is_cast = parent.kind is Kind.IMPLICIT and parent.operands == [access] and parent.extent == access.extent
+    return is_cast and not is_dependent(parent.type)
+
+
+def _assigned(statement: Node, target: Node) -> Node | None:
+    """The right side, if the whole statement is `target = ...`."""
+    statement = statement.bare
+    if statement.operator == "=":
+        left, right = statement.operands
+    elif statement.kind is Kind.CALL and statement.name == "operator=" and statement.referenced:
+        if not statement.referenced.cursor.is_default_method() or len(statement.arguments) != 2:
+            return None
+        left, right = statement.arguments
+    else:
+        return None
+    return right if left is target else None
+
+
+def _may_jump_in(statement: Node) -> bool:
+    is_case = statement.kind in (Kind.CASE, Kind.DEFAULT)
+    return is_case or any(node.kind is Kind.LABEL for node in statement.walk())

@@ -1,0 +1,87 @@
+"""Where host code names a variable or a function. The tokens are the check on a tree that drops what it cannot parse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from warpwise.read.cuda.syntax import Extent, Kind, Node
+from warpwise.read.cuda.text import Lexeme, Token
+from warpwise.read.cuda.types import is_dependent
+from warpwise.read.cuda.unit import PRELUDE, Unit
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    where: Extent
+    call: Node | None  # None if it is not called here, or if the call is missing from the tree
+    before: tuple[Token, ...]  # the few tokens that lead up to it
+
+
+class Mentions:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self._parents: dict[Node, Node] = {}
+        self._names: dict[Node, list[Node]] = {}
+        self._spellings: dict[str, set[str]] = {}
+
+    @cached_property
+    def _macro_words(self) -> dict[str, list[str]]:
+        used = {expansion.name for expansion in self.unit.expansions.values()}
+        return {name: self.unit.through_macros([name]) for name in used}
+
+    def names_in(self, declaration: Node) -> list[Node]:
+        if declaration not in self._names:
+            nodes = list(declaration.walk())
+            self._parents.update((child, node) for node in nodes for child in node.children)
+            self._names[declaration] = [node for node in nodes if node.kind is Kind.NAME]
+        return self._names[declaration]
+
+    def ancestors(self, node: Node) -> Iterator[Node]:
+        """Nearest first, of a node in a declaration that `names_in` has seen."""
+        while node in self._parents:
+            node = self._parents[node]
+            yield node
+
+    def tokens(self, name: str, within: Extent) -> Iterator[tuple[int, Extent]]:
+        """The name, and the macros that hold it, each with its index in its file's code."""
+        if name not in self._spellings:
+            self._spellings[name] = {name, *(macro for macro, words in self._macro_words.items() if name in words)}
+        text, spellings = self.unit.text(within.file), self._spellings[name]
+        if any(spelling.encode() in text.raw for spelling in spellings):
+            for at in range(text.code_index(within.start), text.code_index(within.end)):
+                token = text.code[at]
+                if token.kind is Lexeme.WORD and token.text in spellings and text.code[at - 1].text not in (".", "->"):
+                    yield at, Extent(within.file, token.start, token.start)
+
+    def of_function(self, function: Node) -> list[Mention]:
+        """In the file and its headers, apart from its own declarations."""
+        found = []
+        for file in {self.unit.file, *self.unit.tree.headers} - {PRELUDE}:
+            text = self.unit.text(file)
+            for at, where in self.tokens(function.name, Extent(file, 0, len(text.raw))):
+                before = tuple(text.code[max(at - 16, 0) : at])
+                found += [Mention(where, call, before) for call in self._calls(function, where)]
+        return sorted(found, key=lambda mention: (mention.where.file != self.unit.file, mention.where))
+
+    def _calls(self, function: Node, where: Extent) -> list[Node | None]:
+        around = next((node for node in self.unit.declarations if node.extent.holds(where)), None)
+        if around is None:
+            return [None]
+        names = [name for name in self.names_in(around) if name.location == where and name.name == function.name]
+        if not names:
+            declares = any(node.location == where and not node.is_expression for node in around.walk())
+            return [] if declares else [None]
+        own = (name for name in names if name.referenced is None or _may_be(name.referenced, function))
+        return [self._call_of(name) for name in own]
+
+    def _call_of(self, name: Node) -> Node | None:
+        call = next((node for node in self.ancestors(name) if node.bare is not name), None)
+        is_call = call is not None and call.kind is Kind.CALL and call.operands[0].bare is name
+        return call if call and is_call and not is_dependent(call.type) else None
+
+
+def _may_be(declaration: Node, function: Node) -> bool:
+    """An unresolved overload is of no known kind."""
+    return declaration.kind is Kind.OTHER or declaration.first_declaration is function.first_declaration
