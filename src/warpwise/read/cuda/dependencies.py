@@ -18,7 +18,8 @@ _NOT_YET = {
     for what, words in {
         "half precision": "half half2 __half __half2 __nv_bfloat16 __nv_bfloat162 nv_bfloat16",
         "a cooperative group": "cooperative_groups this_thread_block this_grid thread_block tiled_partition",
-        "a texture": "cudaTextureObject_t cudaSurfaceObject_t tex1D tex1Dfetch tex2D tex3D",
+        "a texture that is not read with `tex1Dfetch`": "tex1D tex2D tex3D tex2DLayered texCubemap",
+        "a surface": "cudaSurfaceObject_t surf1Dread surf1Dwrite surf2Dread surf2Dwrite",
         "`printf`": "printf",
         "`assert`": "assert",
         "inline assembly": "asm __asm __asm__",

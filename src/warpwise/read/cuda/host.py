@@ -95,7 +95,7 @@ class Host:
     def _initial(self, variable: Node, fields: Fields) -> Const | None:
         if variable.kind is Kind.PARAMETER:
             arguments = self.arguments_for(variable)
-            values = {argument and self.number(argument, fields) for argument in arguments}
+            values = {self.number(argument, fields) if argument else None for argument in arguments}
             return values.pop() if len(values) == 1 else None
         initializer = variable.initializer
         if initializer is None or initializers.is_default_construction(initializer):

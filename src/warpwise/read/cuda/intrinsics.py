@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from warpwise.errors import Unsupported
 from warpwise.ir.exprs import Apply, Expr
+from warpwise.ir.kernel import MemoryClass
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import (
     Atomic,
@@ -22,7 +25,7 @@ from warpwise.read.cuda import expressions, places
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import Kind, Node
-from warpwise.read.cuda.types import convert, type_of
+from warpwise.read.cuda.types import TEXEL, convert, type_of
 from warpwise.read.cuda.values import NOTHING, Memory, Value, as_pointer
 
 # Those that the IR calls as <cmath> does.
@@ -119,6 +122,8 @@ def intrinsic(context: Context, name: str, call: Node) -> Value:
         return evaluated(call)
     if name == "__ldg" or name in _ATOMICS:
         return _access(context, name, call)
+    if name == "tex1Dfetch":
+        return _fetch(context, call)
     if name in _VOTES:
         mask = expressions.number(context, call.arguments[0])
         result = flow.temporary(U32 if _VOTES[name] is VoteKind.BALLOT else BOOL)
@@ -164,6 +169,16 @@ def _access(context: Context, name: str, call: Node) -> Value:
     result, address = context.flow.temporary(type), places.written_address(context, place)
     context.flow.ops.append(Atomic(result, _ATOMICS[name], address, value, *expected, span=span))
     return result
+
+
+def _fetch(context: Context, call: Node) -> Value:
+    type, texture = type_of(call), as_pointer(expressions.value(context, call.arguments[0]))
+    binding = context.buffers.bindings[texture.slot]
+    if binding.memory_class is not MemoryClass.TEXTURE or binding.element_type not in (TEXEL, type):
+        raise Unsupported(f"`{binding.name}` is fetched from, but is not a texture of one type")
+    context.buffers.bindings[texture.slot] = replace(binding, element_type=type)
+    texel = context.buffers.advance(texture, expressions.number(context, call.arguments[1]), type.size)
+    return places.read(context, Memory(type, texel), context.span(call))
 
 
 def _predicate(context: Context, argument: Node) -> Expr:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from warpwise.errors import Unsupported
 from warpwise.ir.exprs import Var
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, Visibility
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Visibility
 from warpwise.ir.ops import Exit, Region
 from warpwise.ir.types import U8, Array, Scalar
 from warpwise.read.cuda import expressions, places, printed, statements, variables
@@ -16,7 +16,7 @@ from warpwise.read.cuda.dependencies import trusted_dependencies
 from warpwise.read.cuda.placement import obstacle, placement, top_of_body
 from warpwise.read.cuda.prune import prune
 from warpwise.read.cuda.syntax import ClangType, Kind, Node
-from warpwise.read.cuda.types import POINTER, VOID, is_array, is_reference, members, parameter_type, translate
+from warpwise.read.cuda.types import POINTER, TEXEL, VOID, is_array, is_reference, members, parameter_type, translate
 from warpwise.read.cuda.unit import Unit
 from warpwise.read.cuda.values import Value
 from warpwise.read.source import SourceKernel
@@ -93,6 +93,8 @@ def _buffer(context: Context, name: str, pointee: ClangType, qualified: ClangTyp
         restrict=restrict,
         volatile=qualified.is_volatile_qualified(),
     )
+    if element == TEXEL:
+        binding = replace(binding, memory_class=MemoryClass.TEXTURE, visibility=Visibility.READ_ONLY)
     return context.buffers.bind(name, lambda slot: replace(binding, slot=slot))
 
 

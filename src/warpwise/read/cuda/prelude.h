@@ -162,6 +162,10 @@ __device__ void __syncwarp(unsigned = 0xffffffff), __trap();
 __device__ void __threadfence_block(), __threadfence(), __threadfence_system();
 template <class T> __device__ T __ldg(const T*);
 
+// CUDA makes it an integer. As a pointer it goes through variables and calls like any other buffer.
+typedef struct __texture__* cudaTextureObject_t;
+template <class T> __device__ T tex1Dfetch(cudaTextureObject_t, int);
+
 namespace std {
 using ::size_t, ::ptrdiff_t, ::int8_t, ::int16_t, ::int32_t, ::int64_t;
 using ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t;

@@ -17,6 +17,7 @@ from warpwise.read.cuda.unit import in_prelude
 # What a pointer points to is asked of the expression that uses it, so all pointers share one type.
 POINTER = Foreign("void*", 8, 8)
 VOID = Foreign("void")
+TEXEL = Foreign("__texture__")  # what a texture object holds, until a fetch names the type
 
 _SCALARS = {
     kind.value: scalar
