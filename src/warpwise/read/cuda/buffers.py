@@ -15,7 +15,7 @@ from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Region
 from warpwise.ir.types import I32, I64, Array, Type
 from warpwise.read.cuda.types import convert, member, unreadable
-from warpwise.read.cuda.values import ZERO, Memory, Pointer
+from warpwise.read.cuda.values import ZERO, Either, Memory, Pointer, Value, parts
 
 
 class Buffers:
@@ -56,7 +56,7 @@ class Buffers:
     def retyped(self, pointer: Pointer, pointee: Type) -> Pointer:
         """A pointer to a row, cast to a pointer to something smaller, points into that row."""
         while isinstance(addressed := self._layout(pointer).type, Array) and addressed.size > pointee.size:
-            pointer = flattened(replace(pointer, steps=(*pointer.steps, ZERO)))
+            pointer = _flat(replace(pointer, steps=(*pointer.steps, ZERO)))
         return pointer
 
     def first_element(self, array: Memory) -> Pointer:
@@ -67,10 +67,14 @@ class Buffers:
         pointer = self._within_rows(pointer)
         return replace(pointer, steps=(*pointer.steps, ZERO), flat=False)
 
+    def element(self, array: Memory, at: Expr) -> Memory:
+        assert isinstance(array.type, Array)
+        return Memory(array.type.element, self.advance(self.first_element(array), at, array.type.element.size))
+
     def member(self, whole: Memory, key: str | int) -> Memory:
         field = member(whole.type, key)
         if isinstance(key, int):
-            return Memory(field.type, self.advance(self.first_element(whole), build.const(key), field.type.size))
+            return self.element(whole, build.const(key))
         if self._layout(whole.pointer).type != whole.type:
             return Memory(field.type, self.advance(whole.pointer, build.const(min(field.offset, 1)), field.offset))
         pointer = self._settled(whole.pointer, whole.type)
@@ -126,7 +130,19 @@ class Buffers:
         return _wide(reduce(_sum, terms))
 
 
-def flattened(pointer: Pointer) -> Pointer:
+def flattened(pointer: Value) -> Value:
+    if isinstance(pointer, Either):
+        return Either(pointer.condition, flattened(pointer.first), flattened(pointer.second))
+    return _flat(pointer) if isinstance(pointer, Pointer) else pointer
+
+
+def kept_in_variable(value: Value) -> Value:
+    """`float* all = tile[0]` is a common way to run through every row."""
+    at_start = isinstance(value, Pointer) and all(build.is_const(part, 0) for part in parts(value))
+    return flattened(value) if at_start else value
+
+
+def _flat(pointer: Pointer) -> Pointer:
     return pointer if pointer.flat or len(pointer.steps) == 1 else replace(pointer, flat=True, moved=False)
 
 

@@ -35,9 +35,11 @@ class LoopFacts:
     changing: set[tuple[Cell, int]] = field(default_factory=set)  # a cell, and which of its parts
     lost: set[Cell] = field(default_factory=set)  # pointers that move to another buffer
     not_counters: set[Cell] = field(default_factory=set)
+    first_set: dict[Cell, Value] = field(default_factory=dict)  # pointers that have no value before it
+    flat: set[Cell] = field(default_factory=set)  # pointers that are flat in some iterations only
 
     def __len__(self) -> int:
-        return len(self.changing) + len(self.lost) + len(self.not_counters)
+        return len(self.changing) + len(self.lost) + len(self.not_counters) + len(self.first_set) + len(self.flat)
 
 
 @dataclass(slots=True)

@@ -16,7 +16,19 @@ from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import CASTS, VARIABLES, Kind, Node
 from warpwise.read.cuda.types import POINTER, VOID, convert, is_array, is_reference, pointee_of, type_of
-from warpwise.read.cuda.values import NOTHING, NULL, Fixed, Memory, Place, Pointer, Value, as_expr, as_pointer
+from warpwise.read.cuda.values import (
+    NOTHING,
+    NULL,
+    Chosen,
+    Either,
+    Fixed,
+    Memory,
+    Place,
+    Pointer,
+    Value,
+    as_expr,
+    as_pointer,
+)
 
 _LITERALS = (Kind.INTEGER, Kind.FLOATING, Kind.CHARACTER, Kind.BOOLEAN, Kind.SIZEOF)
 _STEPS = ("++", "--", "_++", "_--")
@@ -124,6 +136,8 @@ def _is_array(node: Node) -> bool:
         return is_reference(node.referenced.type)
     if node.kind is Kind.PARENTHESES or (node.kind is Kind.IMPLICIT and node.operands):
         return _is_array(node.operands[0])
+    if node.kind is Kind.CONDITIONAL:
+        return all(map(_is_array, node.operands[1:]))
     return node.kind in (Kind.NAME, Kind.MEMBER, Kind.SUBSCRIPT, Kind.CALL, Kind.STRING_LITERAL) or (
         node.kind is Kind.UNARY and node.operator == "*"
     )
@@ -139,15 +153,12 @@ def _cast(context: Context, node: Node, operand: Node) -> Value:
         perform(context, operand)
         return NOTHING
     if _is_array(operand):
-        array = place(context, operand)
-        if not isinstance(array, Memory):
-            raise Unsupported("this array is not in device memory")
-        return context.buffers.first_element(array)
+        return _decayed(context, place(context, operand))
     source = value(context, operand)
     if type == POINTER:
         if isinstance(source, Expr):
             return NULL if build.is_const(source, 0) else as_pointer(source)
-        changes = isinstance(source, Pointer) and pointee_of(node) not in (VOID, pointee_of(operand))
+        changes = isinstance(source, Pointer | Either) and pointee_of(node) not in (VOID, pointee_of(operand))
         return context.buffers.retyped(as_pointer(source), pointee_of(node)) if changes else source
     if type == type_of(operand) and not isinstance(type, Scalar):
         return source
@@ -157,12 +168,19 @@ def _cast(context: Context, node: Node, operand: Node) -> Value:
     return converted
 
 
+def _decayed(context: Context, array: Place) -> Value:
+    if isinstance(array, Chosen):
+        return Either(array.condition, _decayed(context, array.first), _decayed(context, array.second))
+    if not isinstance(array, Memory):
+        raise Unsupported("this array is not in device memory")
+    return context.buffers.first_element(array)
+
+
 def _unary(context: Context, node: Node) -> Value:
     (operand,) = node.operands
     match node.operator:
         case "&":
-            pointer = places.address_of(place(context, operand))
-            return flattened(pointer) if isinstance(pointer, Pointer) else pointer
+            return flattened(places.address_of(place(context, operand)))
         case "+" | "__extension__":
             return value(context, operand)
         case "!":
@@ -230,7 +248,7 @@ def is_lvalue(node: Node) -> bool:
             (operand,) = node.operands
             qualified = node.type.is_const_qualified() or node.type.is_volatile_qualified()
             stays = qualified or isinstance(type_of(node), Struct | Vector)
-            return stays and not is_array(node.type) and is_lvalue(operand) and type_of(node) == type_of(operand)
+            return stays and not is_array(node.type) and is_lvalue(operand) and _is_same_type(node, operand)
         case Kind.UNARY:
             return node.operator in ("*", "++", "--")
         case Kind.BINARY | Kind.COMPOUND_ASSIGNMENT:
@@ -243,10 +261,15 @@ def is_lvalue(node: Node) -> bool:
     return node.kind in CASTS and type_of(node) != VOID and is_lvalue(node.operands[-1])
 
 
+def _is_same_type(first: Node, second: Node) -> bool:
+    """`long` and `long long` are one type in the IR, but a reference to one does not bind to the other."""
+    return first.type._kind_id == second.type._kind_id and type_of(first) == type_of(second)
+
+
 def place(context: Context, node: Node) -> Place:
     with located(context, node):
         found = _place(context, node)
-    if isinstance(found, Memory) and node.type.is_volatile_qualified():
+    if node.type.is_volatile_qualified():
         places.mark_volatile(context, found)
     return found
 

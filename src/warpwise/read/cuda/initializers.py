@@ -16,7 +16,7 @@ from warpwise.read.cuda import expressions, places
 from warpwise.read.cuda.constants import evaluated, folded
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import Kind, Node
-from warpwise.read.cuda.types import POINTER, convert, member, members, type_of
+from warpwise.read.cuda.types import POINTER, VOID, convert, member, members, type_of
 from warpwise.read.cuda.values import NULL, Memory, Place, Value, as_expr
 
 Path = tuple[str | int, ...]
@@ -70,6 +70,8 @@ def _converted(context: Context, node: Node, type: Type) -> Value:
 def _entries(type: Type, braces: Node, path: Path) -> Iterator[tuple[Path, Type, Node | None]]:
     """Each part with the expression that it gets, or with None for zero."""
     items = deque(braces.operands)
+    if any(item.kind is Kind.IMPLICIT and type_of(item) == VOID for item in items):
+        raise Unsupported("designated initialisers are not supported")
     if not items or (isinstance(type, Array) and len(items) == 1 and _is_zero(items[0])):
         yield path, type, None
     else:
@@ -105,8 +107,8 @@ def _clear(context: Context, place: Place, span: Span) -> None:
         places.write(context, place, NULL if type == POINTER else build.zero(type), span)
     elif isinstance(place, Memory) and isinstance(type, Array) and type.count > _LONGEST_WRITTEN_OUT:
         at = Var(I32, "element")
-        pointer = context.buffers.advance(context.buffers.first_element(place), at, type.element.size)
-        body = context.flow.aside(lambda: _clear(context, Memory(type.element, pointer), span)).region([])
+        element = context.buffers.element(place, at)
+        body = context.flow.aside(lambda: _clear(context, element, span)).region([])
         bounds = build.const(0), build.less(at, type.count), build.add(at, 1)
         context.flow.ops.append(For(at, *bounds, body, unroll=FULL_UNROLL, span=span))
     else:

@@ -6,17 +6,23 @@ from dataclasses import dataclass, replace
 
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Expr, Var, variables
+from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.exprs import variables as variables_in
 from warpwise.ir.ops import FULL_UNROLL, Carry, Exit, For, Let, Loop, Region, While
-from warpwise.ir.types import BOOL, I64, Scalar
+from warpwise.ir.types import BOOL, I32, I64, Array, Scalar
 from warpwise.ir.walk import results, uses
-from warpwise.read.cuda import expressions, printed, statements
+from warpwise.read.cuda import expressions, printed, statements, variables
+from warpwise.read.cuda.buffers import flattened
 from warpwise.read.cuda.context import Context, Escape, LoopFacts, LoopTarget
 from warpwise.read.cuda.flow import rename
 from warpwise.read.cuda.syntax import Kind, Node
+from warpwise.read.cuda.types import is_array
 from warpwise.read.cuda.values import (
     AMBIGUOUS,
+    UNSET,
     Cell,
+    Either,
+    Memory,
     Pointer,
     as_expr,
     part_name,
@@ -24,6 +30,7 @@ from warpwise.read.cuda.values import (
     shape,
     varying,
     with_parts,
+    zeroed,
 )
 
 
@@ -34,6 +41,8 @@ class _Source:
     condition: Node | None
     steps: list[Node]
     body: Node
+    declared: Node | None = None  # anew in each iteration: by the condition, or for an element of `array`
+    array: Memory | None = None  # of a range `for`
 
 
 def unroll_count(context: Context, attributed: Node) -> int | None:
@@ -61,14 +70,19 @@ def loop(context: Context, node: Node, unroll: int | None) -> None:
 
 
 def _source(context: Context, node: Node) -> _Source:
-    if node.has(Kind.VARIABLE):
-        raise Unsupported("a declaration that is a condition is not supported")
+    declared = next((child for child in node.children if child.kind is Kind.VARIABLE), None)
+    written = [child for child in node.children if child is not declared]
+    if node.kind is Kind.RANGE_FOR:
+        array = expressions.place(context, written[0]) if is_array(written[0].type) else None
+        if not isinstance(array, Memory):
+            raise Unsupported("a range `for` over anything but an array is not supported")
+        return _Source(node, None, None, [], written[-1], declared, array)
     if node.kind is not Kind.FOR:
-        condition, body = reversed(node.children) if node.kind is Kind.DO else node.children
-        return _Source(node, None, condition, [], body)
-    children = iter(node.children)
+        condition, body = reversed(written) if node.kind is Kind.DO else written
+        return _Source(node, None, condition, [], body, declared)
+    children = iter(written)
     initial, test, step = (next(children) if has else None for has in printed.clauses(context.frame.function, node))
-    return _Source(node, initial, test, _comma_separated(step) if step else [], next(children))
+    return _Source(node, initial, test, _comma_separated(step) if step else [], next(children), declared)
 
 
 def _comma_separated(node: Node) -> list[Node]:
@@ -83,7 +97,7 @@ def _absorb_start(context: Context, op: For, first_op: int) -> For:
     if not isinstance(start, Var):
         return op
     defining = next((each for each in ops[first_op:] if start in results(each)), None)
-    held = any(start in variables(part) for value in context.flow.cells.values() for part in parts(value))
+    held = any(start in variables_in(part) for value in context.flow.cells.values() for part in parts(value))
     if defining is None or held or start in uses(Region(tuple(ops[first_op:]))):
         return op
     if not isinstance(defining, Let):
@@ -122,9 +136,13 @@ class _Attempt:
             if cell in facts.lost:
                 self.head[cell] = self.after[cell] = AMBIGUOUS
                 continue
+            value = facts.first_set.get(cell, value) if value is UNSET else value
+            value = flattened(value) if cell in facts.flat else value
+            self.head[cell] = self.after[cell] = value
             inside, outside = parts(value), parts(value)
             for at in (at for at in range(len(inside)) if (cell, at) in facts.changing):
-                type, name = I64 if isinstance(value, Pointer) else inside[at].type, part_name(cell.name, value)
+                is_offset = isinstance(value, Pointer | Either) and build.scalar_type(inside[at]).is_integer
+                type, name = I64 if is_offset else inside[at].type, part_name(cell.name, value)
                 carry = self.carries[cell, at] = Carry(Var(type, name), build.cast(inside[at], type), Var(type, name))
                 inside[at], outside[at] = carry.variable, carry.result
                 self.head[cell] = varying(with_parts(value, iter(inside)))
@@ -137,6 +155,7 @@ class _Attempt:
             self.head[self.counter] = Var(self.counter.type, self.counter.name)
         self.condition: Expr = build.TRUE
         self.advance: Expr | None = None
+        self.position = Var(I32, "element")  # in the array of a range `for`
 
     def _find_counter(self) -> tuple[Node | None, Cell | None]:
         """Prefers one that the condition tests."""
@@ -159,6 +178,10 @@ class _Attempt:
         targets.pop()
         body = replace(body, exit=Exit.YIELD) if body.exit is Exit.CONTINUE else body
         carried = tuple(self.carries.values())
+        if self.source.array:
+            assert isinstance(self.source.array.type, Array)
+            at, count = self.position, self.source.array.type.count
+            return For(at, build.const(0), build.less(at, count), build.add(at, 1), body, carried)
         if self.counter is None or self.advance is None:
             return While(self.condition, body, carried)
         counter = self.head[self.counter]
@@ -170,7 +193,14 @@ class _Attempt:
         flow.cells = dict(self.head)
         if self.counter and self.counter_step:
             self._read_advance(self.counter, self.counter_step)
-        if test and self.source.node.kind is not Kind.DO:
+        if self.source.declared and self.source.array:
+            variables.declare_element(
+                context, self.source.declared, context.buffers.element(self.source.array, self.position)
+            )
+        elif self.source.declared and test:
+            variables.declare(context, self.source.declared)
+            self._break_unless(test)
+        elif test and self.source.node.kind is not Kind.DO:
             tried = flow.aside(lambda: expressions.condition(context, test))
             if flow.is_pure(tried) and not (self.counter and self._uses_carried(as_expr(tried.value))):
                 self.condition = as_expr(tried.value)
@@ -188,7 +218,7 @@ class _Attempt:
                 self.facts.not_counters.add(counter)
 
     def _uses_carried(self, expr: Expr) -> bool:
-        return not {carry.variable for carry in self.carries.values()}.isdisjoint(variables(expr))
+        return not {carry.variable for carry in self.carries.values()}.isdisjoint(variables_in(expr))
 
     def _break_unless(self, test: Node) -> None:
         stop = build.negate(expressions.condition(self.context, test))
@@ -229,8 +259,12 @@ class _Attempt:
             now = self.context.flow.cells[cell]
             if now is before or cell in self.facts.lost:
                 continue
-            if shape(now) != shape(before):
+            if before is UNSET:
+                self.facts.first_set[cell] = zeroed(now)
+            elif shape(flattened(now)) != shape(flattened(before)):
                 self.facts.lost.add(cell)
+            elif shape(now) != shape(before) and cell not in self.facts.flat:
+                self.facts.flat.add(cell)
             else:
                 pairs = enumerate(zip(parts(before), parts(now), strict=True))
                 self.facts.changing.update((cell, at) for at, (old, new) in pairs if old != new)

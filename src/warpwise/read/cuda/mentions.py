@@ -1,4 +1,4 @@
-"""Where host code names a variable or a function. The tokens are the check on a tree that drops what it cannot parse."""
+"""Where host code names a variable or a function. Tokens are the check on a tree that drops what it cannot parse."""
 
 from __future__ import annotations
 

@@ -9,7 +9,7 @@ from warpwise.ir.operators import COMPARISONS, Operator
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import Node
 from warpwise.read.cuda.types import common_type, convert, pointee_of, promoted
-from warpwise.read.cuda.values import Value, as_expr, as_pointer
+from warpwise.read.cuda.values import Either, Value, as_expr, as_pointer
 
 _OPERATORS = {
     "+": Operator.ADD,
@@ -42,7 +42,7 @@ def binary(context: Context, spelling: str, left: Operand, right: Operand) -> Va
     if isinstance(other, Expr) and operator in (Operator.ADD, Operator.SUB):
         if build.is_const(other, 0):
             return pointer
-        return context.buffers.advance(as_pointer(pointer), other, pointee_of(node).size, operator is Operator.SUB)
+        return _advanced(context, pointer, other, pointee_of(node).size, operator is Operator.SUB)
     if operator is not Operator.SUB and operator not in COMPARISONS:
         return _arithmetic(operator, as_expr(left[1]), as_expr(right[1]))
     first, second, unit = context.buffers.positions(as_pointer(left[1]), as_pointer(right[1]))
@@ -50,6 +50,13 @@ def binary(context: Context, spelling: str, left: Operand, right: Operand) -> Va
         return build.binary(operator, first, second)
     distance, stride = build.sub(first, second), pointee_of(node).size
     return distance if unit == stride else build.binary(Operator.DIV, build.mul(distance, unit), stride)
+
+
+def _advanced(context: Context, pointer: Value, distance: Expr, stride: int, backwards: bool) -> Value:
+    if isinstance(pointer, Either):
+        moved = (_advanced(context, each, distance, stride, backwards) for each in (pointer.first, pointer.second))
+        return Either(pointer.condition, *moved)
+    return context.buffers.advance(as_pointer(pointer), distance, stride, backwards)
 
 
 def _arithmetic(operator: Operator, left: Expr, right: Expr) -> Expr:

@@ -12,10 +12,13 @@ from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Load, Span, Store
 from warpwise.ir.types import BOOL, Array, Foreign, Scalar, Type, Vector, innermost
+from warpwise.read.cuda.buffers import kept_in_variable
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.types import POINTER, member, members, unreadable
 from warpwise.read.cuda.values import (
     Cell,
+    Chosen,
+    Either,
     Fixed,
     Group,
     LocalPointer,
@@ -52,6 +55,9 @@ def part(context: Context, whole: Place, key: str | int) -> Place:
             return whole.members[key]
         case Memory():
             return context.buffers.member(whole, key)
+        case Chosen():
+            first, second = part(context, whole.first, key), part(context, whole.second, key)
+            return Chosen(first.type, whole.condition, first, second)
         case Fixed(type, value):
             position = [name for name, _ in members(type)].index(key)
             return Fixed(member(type, key).type, _split(value, type)[position])
@@ -59,10 +65,14 @@ def part(context: Context, whole: Place, key: str | int) -> Place:
 
 
 def address_of(place: Place) -> Value:
+    if isinstance(place, Chosen):
+        return Either(place.condition, address_of(place.first), address_of(place.second))
     return place.pointer if isinstance(place, Memory) else LocalPointer(place)
 
 
 def dereference(pointer: Value, type: Type) -> Place:
+    if isinstance(pointer, Either):
+        return Chosen(type, pointer.condition, dereference(pointer.first, type), dereference(pointer.second, type))
     if not isinstance(pointer, LocalPointer):
         return Memory(type, as_pointer(pointer))
     place = pointer.place
@@ -80,6 +90,10 @@ def read(context: Context, place: Place, span: Span, read_only_path: bool = Fals
             return context.flow.get(place)
         case Fixed():
             return place.value
+        case Chosen():
+            first = context.flow.aside(lambda: read(context, place.first, span, read_only_path))
+            second = context.flow.aside(lambda: read(context, place.second, span, read_only_path))
+            return context.flow.select(place.condition, first, second, span)
         case Punned():
             return Apply(Operator.BITCAST, (as_expr(read(context, place.place, span)),), place.type)
         case Memory() if _moves_whole(place.type):
@@ -94,9 +108,13 @@ def write(context: Context, place: Place, value: Value, span: Span) -> Value:
     """Gives the value as later code should refer to it."""
     match place:
         case Cell():
-            return context.flow.assign(place, value, span)
+            return context.flow.assign(place, kept_in_variable(value), span)
         case Fixed():
             raise Unsupported("writing to a constant or a temporary is not supported")
+        case Chosen():
+            first = context.flow.aside(lambda: write(context, place.first, value, span))
+            second = context.flow.aside(lambda: write(context, place.second, value, span))
+            return context.flow.fork(place.condition, first, second, span)
         case Punned():
             write(context, place.place, Apply(Operator.BITCAST, (as_expr(value),), place.place.type), span)
         case Memory() if _moves_whole(place.type):
@@ -120,7 +138,7 @@ def adopt(context: Context, place: Place, value: Value, span: Span) -> None:
         for inner, given in zip(place.members.values(), _split(value, place.type), strict=True):
             adopt(context, inner, given, span)
     elif isinstance(place, Cell) and context.flow.is_simple(value):
-        context.flow.cells[place] = value
+        context.flow.cells[place] = kept_in_variable(value)
     else:
         write(context, place, value, span)
 
@@ -134,8 +152,13 @@ def written_address(context: Context, place: Memory) -> Address:
     return context.buffers.address(place)
 
 
-def mark_volatile(context: Context, place: Memory) -> None:
+def mark_volatile(context: Context, place: Place) -> None:
     """One volatile access makes all accesses to its buffer volatile, which forbids more than it must."""
+    if isinstance(place, Chosen):
+        mark_volatile(context, place.first)
+        mark_volatile(context, place.second)
+    if not isinstance(place, Memory):
+        return
     binding = context.buffers.bindings[place.pointer.slot]
     if not binding.volatile:
         context.buffers.bindings[binding.slot] = replace(binding, volatile=True)

@@ -97,15 +97,15 @@ def _last(node: Node) -> Node:
 
 
 def _after_header(context: Context, node: Node) -> list[Node]:
-    """Reads the C++17 initialiser of an `if` or `switch`, and gives the children from the condition on."""
-    children = node.children
-    if children[0].kind is Kind.VARIABLE:
-        raise Unsupported("a declaration that is a condition is not supported")
+    """Reads what the header of an `if` or `switch` declares, and gives the children from the condition on."""
+    children = [child for child in node.children if child.kind is not Kind.VARIABLE]
     has_initializer = printed.clauses(context.frame.function, node) == [True, True]
     if has_initializer and node.kind is Kind.SWITCH:
         raise Unsupported("a `switch` with an initialiser is not supported")
     if has_initializer:
         statement(context, children[0])
+    if node.children[0].kind is Kind.VARIABLE:
+        variables.declare(context, node.children[0])
     return children[has_initializer:]
 
 

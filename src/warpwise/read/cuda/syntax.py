@@ -104,7 +104,7 @@ class Kind(IntEnum):
 RECORDS = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION})
 FUNCTIONS = frozenset({Kind.FUNCTION, Kind.METHOD, Kind.CONSTRUCTOR, Kind.CONVERSION, Kind.FUNCTION_TEMPLATE})
 VARIABLES = frozenset({Kind.VARIABLE, Kind.PARAMETER})
-LOOPS = frozenset({Kind.FOR, Kind.WHILE, Kind.DO})
+LOOPS = frozenset({Kind.FOR, Kind.RANGE_FOR, Kind.WHILE, Kind.DO})
 CASTS = frozenset({Kind.C_CAST, Kind.STATIC_CAST, Kind.REINTERPRET_CAST, Kind.CONST_CAST, Kind.FUNCTIONAL_CAST})
 
 # In the order of libclang's enumerations. `_++` is the postfix form.

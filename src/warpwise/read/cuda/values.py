@@ -36,6 +36,15 @@ class LocalPointer:
 
 
 @dataclass(frozen=True, slots=True)
+class Either:
+    """One of two pointers that no offset can merge, as they lead to different buffers or variables."""
+
+    condition: Expr
+    first: Value
+    second: Value
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """The fields of a struct, or the elements of an array in one."""
 
@@ -49,12 +58,12 @@ class Unusable:
     reason: str
 
 
-Value = Expr | Pointer | LocalPointer | Record | Unusable
+Value = Expr | Pointer | LocalPointer | Either | Record | Unusable
 
 UNSET = Unusable("a pointer is used before it is set")
 NOTHING = Unusable("an expression without a value is used")
 NULL = Unusable("null pointers are not supported")
-AMBIGUOUS = Unusable("a pointer that may point into either of two buffers, or be null, is not supported yet")
+AMBIGUOUS = Unusable("a pointer that a loop moves from one buffer to another is not supported yet")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -96,7 +105,17 @@ class Punned:
     place: Place
 
 
-Place = Cell | Group | Memory | Fixed | Punned
+@dataclass(frozen=True, slots=True)
+class Chosen:
+    """What an `Either` points to."""
+
+    type: Type
+    condition: Expr
+    first: Place
+    second: Place
+
+
+Place = Cell | Group | Memory | Fixed | Punned | Chosen
 
 
 def as_expr(value: Value) -> Expr:
@@ -116,6 +135,8 @@ def as_pointer(value: Value) -> Pointer:
         raise Unsupported(value.reason)
     if isinstance(value, LocalPointer):
         raise Unsupported("a pointer to a local variable can only be dereferenced")
+    if isinstance(value, Either):
+        raise Unsupported("this use of a pointer that may point into either of two buffers is not supported")
     raise Unsupported("a number that is used as a pointer is not supported")
 
 
@@ -135,6 +156,10 @@ def parts(value: Value) -> list[Expr]:
             return [*(step for step in value.steps if not isinstance(step, str)), value.extra_bytes]
         case Record():
             return [part for inner in value.values for part in parts(inner)]
+        case Either():
+            return [value.condition, *parts(value.first), *parts(value.second)]
+        case LocalPointer(Fixed(_, held)):
+            return parts(held)
         case LocalPointer() | Unusable():
             return []
     return [value]
@@ -147,6 +172,10 @@ def with_parts(value: Value, new: Iterator[Expr]) -> Value:
             return replace(value, steps=steps, extra_bytes=next(new))
         case Record():
             return Record(tuple(with_parts(inner, new) for inner in value.values))
+        case Either():
+            return Either(next(new), with_parts(value.first, new), with_parts(value.second, new))
+        case LocalPointer(Fixed(type, held)):
+            return LocalPointer(Fixed(type, with_parts(held, new)))
         case LocalPointer() | Unusable():
             return value
     return next(new)
@@ -159,6 +188,10 @@ def shape(value: Value) -> Hashable:
             return value.slot, value.flat, tuple(step if isinstance(step, str) else None for step in value.steps)
         case Record():
             return tuple(map(shape, value.values))
+        case Either():
+            return Either, shape(value.first), shape(value.second)
+        case LocalPointer(Fixed(_, held)):
+            return Fixed, shape(held)
         case LocalPointer() | Unusable():
             return value
     return value.type
@@ -168,11 +201,13 @@ def varying(value: Value) -> Value:
     """The value, once it may differ from one path or iteration to the next."""
     if isinstance(value, Record):
         return Record(tuple(map(varying, value.values)))
+    if isinstance(value, Either):
+        return Either(value.condition, varying(value.first), varying(value.second))
     return replace(value, moved=True) if isinstance(value, Pointer) else value
 
 
 def part_name(name: str | None, value: Value) -> str | None:
-    return f"{name}_offset" if name and isinstance(value, Pointer) else name
+    return f"{name}_offset" if name and isinstance(value, Pointer | Either) else name
 
 
 def join(first: Value, second: Value, pick: Callable[[Expr, Expr], Expr]) -> Value:
@@ -180,16 +215,20 @@ def join(first: Value, second: Value, pick: Callable[[Expr, Expr], Expr]) -> Val
     if isinstance(first, Record) and isinstance(second, Record):
         return Record(tuple(join(*pair, pick) for pair in zip(first.values, second.values, strict=True)))
     if first is UNSET:
-        first = _zeroed(second)
+        first = zeroed(second)
     if second is UNSET:
-        second = _zeroed(first)
+        second = zeroed(first)
+    if isinstance(first, Pointer) and isinstance(second, Pointer) and first.flat != second.flat:
+        first, second = replace(first, flat=True), replace(second, flat=True)
     if shape(first) != shape(second):
-        return AMBIGUOUS
+        if refused := next((value for value in (first, second) if isinstance(value, Unusable)), None):
+            return refused
+        first, second = Either(build.TRUE, first, zeroed(second)), Either(build.FALSE, zeroed(first), second)
     pairs = zip(parts(first), parts(second), strict=True)
     return varying(with_parts(first, (a if a == b else pick(*_same_type(a, b)) for a, b in pairs)))
 
 
-def _zeroed(value: Value) -> Value:
+def zeroed(value: Value) -> Value:
     return with_parts(value, (build.zero(part.type) for part in parts(value)))
 
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Builtin, Coordinate
+from warpwise.ir.exprs import Builtin, Coordinate, Expr
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
 from warpwise.ir.types import I32, Array, Foreign, Scalar, innermost
 from warpwise.read.cuda import expressions, initializers, places, printed
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import RECORDS, Kind, Node
-from warpwise.read.cuda.types import is_reference, type_of, unreadable
+from warpwise.read.cuda.types import convert, is_reference, type_of, unreadable
 from warpwise.read.cuda.unit import in_prelude, qualified_name
 from warpwise.read.cuda.values import Fixed, Memory, Place
 
@@ -47,6 +47,21 @@ def _declare_variable(context: Context, node: Node) -> None:
         known[node] = places.allocate(context, context.key(node), type_of(node), node.name, _alignment(context, node))
         if initializer and not initializers.is_default_construction(initializer):
             initializers.initialize(context, known[node], initializer, context.span(node))
+
+
+def declare_element(context: Context, node: Node, element: Memory) -> None:
+    """The variable of a range `for`."""
+    type, span = type_of(node), context.span(node)
+    if is_reference(node.type) and type == element.type:
+        if node.type.get_pointee().is_volatile_qualified():
+            places.mark_volatile(context, element)
+        context.frame.places[node] = element
+        return
+    value = places.read(context, element, span)
+    if not isinstance(element.type, Scalar) and (type != element.type or not node.type.is_pod()):
+        raise Unsupported("a range `for` that converts or constructs its elements is not supported")
+    context.frame.places[node] = place = places.allocate(context, context.key(node), type, node.name)
+    places.write(context, place, convert(value, type) if isinstance(value, Expr) else value, span)
 
 
 def device_variable(context: Context, name: Node) -> Place:
