@@ -71,6 +71,8 @@ class BindingSlot:
     volatile: bool = False
     align: int | None = None  # where the declaration asks for more than the type needs
     initial: bytes | None = None  # the initialiser of a FILE binding; the host may overwrite it
+    vyre_class: str | None = None  # `Constant` or `Uniform`, where a descriptor spells global memory so
+    vyre_type: str | None = None  # a descriptor's JSON for the element type, where `element_type` does not imply it
 
     @property
     def size(self) -> int | None:
@@ -124,6 +126,10 @@ class KernelDescriptor:
 
     def free_slot(self) -> int:
         return max(self._by_slot, default=-1) + 1
+
+    def unused_name(self, wish: str) -> str:
+        taken = {binding.name for binding in self.bindings} | {scalar.name for scalar in self.scalars}
+        return next(name for name in (wish, *(f"{wish}{n + 2}" for n in range(len(taken)))) if name not in taken)
 
     def with_binding(self, binding: BindingSlot) -> KernelDescriptor:
         """Adds the binding, or replaces the one in its slot."""

@@ -137,3 +137,12 @@ def clone(region: Region, values: Mapping[Expr, Expr] | None = None) -> Region:
         return [replace(op, **changes)]
 
     return expand(replace_uses(region, dict([*(values or {}).items(), *fresh.items()])), redefine)
+
+
+def replace_op(region: Region, old: Op, new: Iterable[Op]) -> Region:
+    """Put `new` in the place of one op, at any depth. Only the ops around it are rebuilt."""
+    for at, op in enumerate(region.ops):
+        if old in walk([op]):
+            changed = new if op is old else [map_regions(op, lambda inner: replace_op(inner, old, new))]
+            return replace(region, ops=(*region.ops[:at], *changed, *region.ops[at + 1 :]))
+    return region

@@ -1,0 +1,39 @@
+"""What a rewrite hands back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warpwise.ir.kernel import KernelDescriptor
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """A sentence about one line of the original: what was done there, or why nothing was."""
+
+    rewrite: str
+    line: int
+    text: str
+    buffer: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rewritten:
+    kernel: KernelDescriptor
+    changes: tuple[Note, ...] = ()
+    declined: tuple[Note, ...] = ()
+    assumptions: tuple[str, ...] = ()
+    needs_block_shape: bool = False  # it is right only for the block shape that it was made for
+
+    def then(self, later: Rewritten) -> Rewritten:
+        return Rewritten(
+            later.kernel,
+            self.changes + later.changes,
+            tuple(dict.fromkeys(self.declined + later.declined)),
+            tuple(dict.fromkeys(self.assumptions + later.assumptions)),
+            self.needs_block_shape or later.needs_block_shape,
+        )
+
+
+class Declined(Exception):
+    """A legality test failed. The message says why, in words that can follow "because"."""

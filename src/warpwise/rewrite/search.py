@@ -1,0 +1,95 @@
+"""Plain `optimize`: every rewrite that is legal is offered to the cost model, which keeps those that pay."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from warpwise.analysis.aliasing import COMPILER_ALIASING, Aliasing
+from warpwise.analysis.cost import Cost
+from warpwise.analysis.forms import Forms
+from warpwise.ir.kernel import KernelDescriptor
+from warpwise.rewrite.accumulators import keep_accumulators
+from warpwise.rewrite.banks import avoid_bank_conflicts
+from warpwise.rewrite.common import share_subexpressions
+from warpwise.rewrite.dead import remove_dead_code
+from warpwise.rewrite.fold import fold_constants
+from warpwise.rewrite.forward import forward_loads
+from warpwise.rewrite.goal import Candidate, Goal
+from warpwise.rewrite.hoist import hoist
+from warpwise.rewrite.outcome import Note, Rewritten
+from warpwise.rewrite.read_only import use_read_only_path
+from warpwise.rewrite.rows import keep_rows
+from warpwise.rewrite.staging.choose import stage_what_pays
+from warpwise.rewrite.unroll import unroll
+
+
+@dataclass(frozen=True, slots=True)
+class Proposals:
+    baseline: Cost
+    candidates: tuple[Candidate, ...]  # those that gain, best first
+    declined: tuple[Note, ...]
+
+
+def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
+    baseline = as_compiled(kernel, goal)
+    steps = [Candidate(Rewritten(kernel), baseline.cost)]
+    declined: list[Note] = []
+
+    def offer(candidate: Candidate) -> None:
+        declined.extend(candidate.rewritten.declined)
+        if candidate.beats(steps[-1]):
+            steps.append(candidate)
+
+    # What the compiler would do anyway is done first: staging can then see through it.
+    current = goal.price(_in_registers(Rewritten(kernel), goal.aliasing))
+    marked = use_read_only_path(kernel, goal.aliasing, goal.pointers)
+    if marked.changes and not current.rewritten.changes:
+        offer(Candidate(Rewritten(kernel), as_compiled(marked.kernel, goal).cost))
+    offer(current)
+    if (unrolled := _unrolled(current.rewritten, goal.aliasing)) and (priced := goal.price(unrolled)).beats(current):
+        offer(priced)
+    padded = avoid_bank_conflicts(
+        goal.facts(current.rewritten.kernel), goal.shared_budget - (goal.launch.dynamic_shared or 0)
+    )
+    declined.extend(padded.declined)
+    if padded.changes and (priced := goal.price(current.rewritten.then(padded))).beats(current):
+        offer(current := priced)
+    elif padded.changes:
+        reason = "keeps its bank conflicts, because the cost model predicts no gain from a new layout"
+        declined.extend(replace(note, text=f"`{note.buffer}` {reason}") for note in padded.changes)
+    offer(stage_what_pays(current, goal))
+    finished = (replace(step, rewritten=_with_read_only_path(step.rewritten, goal)) for step in reversed(steps[1:]))
+    return Proposals(baseline.cost, tuple(finished), tuple(dict.fromkeys(declined)))
+
+
+def as_compiled(kernel: KernelDescriptor, goal: Goal) -> Candidate:
+    """With the hoisting, forwarding and unrolling that nvcc does by itself, so that no gain is claimed for them."""
+    plain = _in_registers(Rewritten(kernel), COMPILER_ALIASING)
+    versions = filter(None, (plain, _unrolled(plain, COMPILER_ALIASING)))
+    return min((Candidate(version, goal.cost(version.kernel)) for version in versions), key=lambda c: c.score)
+
+
+def _in_registers(result: Rewritten, aliasing: Aliasing) -> Rewritten:
+    for rewrite in (keep_accumulators, hoist, keep_rows, forward_loads):
+        step = rewrite(Forms(result.kernel), aliasing)
+        # Arithmetic alone is not worth moving: the compiler does it, and the author's layout would be lost.
+        result = result.then(step if step.changes else replace(step, kernel=result.kernel))
+    if not result.changes:
+        return result
+    return replace(result, kernel=remove_dead_code(fold_constants(result.kernel, keep_names=True)))
+
+
+def _unrolled(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
+    """Short loops written out, if that shows loads to be repeats."""
+    written_out = unroll(Forms(result.kernel))
+    if not written_out.changes:
+        return None
+    forwarded = forward_loads(Forms(fold_constants(written_out.kernel)), aliasing)
+    if not forwarded.changes:
+        return None
+    tidy = share_subexpressions(remove_dead_code(fold_constants(forwarded.kernel)))
+    return result.then(written_out).then(replace(forwarded, kernel=tidy))
+
+
+def _with_read_only_path(result: Rewritten, goal: Goal) -> Rewritten:
+    return result.then(use_read_only_path(result.kernel, goal.aliasing, goal.pointers))

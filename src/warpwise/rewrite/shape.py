@@ -1,0 +1,47 @@
+"""The guard of a kernel that is right for one block shape only."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from math import prod
+
+from warpwise.ir import build
+from warpwise.ir.exprs import BLOCK_DIMS, Expr
+from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
+from warpwise.ir.operators import Operator
+from warpwise.ir.ops import Access, Exit, If, Op, Region, Trap
+from warpwise.ir.types import U32
+from warpwise.ir.walk import clone, expand, replace_uses
+
+# A block of up to this many threads can be launched whatever number of registers the compiler takes.
+_ALWAYS_LAUNCHES = 256
+
+
+def trap_other_shapes(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
+    threads = prod(block)
+    bound = kernel.max_threads or (threads if threads > _ALWAYS_LAUNCHES else None)
+    return replace(_guarded(kernel, block, Region((Trap(),))), max_threads=bound)
+
+
+def fall_back_on_other_shapes(kernel: KernelDescriptor, block: Dim3, original: KernelDescriptor) -> KernelDescriptor:
+    """The original's own arrays are declared anew, because the rewrite may have changed their layout."""
+    moved = {}
+    for binding in original.bindings:
+        if binding.origin is Origin.KERNEL and binding not in kernel.bindings:
+            assert binding.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH)
+            moved[binding.slot] = max(kernel.free_slot(), original.free_slot())
+            kernel = kernel.with_binding(replace(binding, slot=moved[binding.slot], name=f"plain_{binding.name}"))
+
+    def redirected(op: Op) -> list[Op]:
+        if isinstance(op, Access) and op.address.slot in moved:
+            return [replace(op, address=replace(op.address, slot=moved[op.address.slot]))]
+        return [op]
+
+    return _guarded(kernel, block, replace(expand(clone(original.body), redirected), exit=Exit.RETURN))
+
+
+def _guarded(kernel: KernelDescriptor, block: Dim3, otherwise: Region) -> KernelDescriptor:
+    sizes: dict[Expr, Expr] = {dim: build.const(size, U32) for dim, size in zip(BLOCK_DIMS, block, strict=True)}
+    differs = build.any_of(build.binary(Operator.NE, dim, size) for dim, size in sizes.items())
+    body = replace_uses(kernel.body, sizes)
+    return replace(kernel, body=replace(body, ops=(If(differs, otherwise), *body.ops)))
