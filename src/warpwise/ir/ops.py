@@ -106,6 +106,7 @@ class Atomic(Op):
     address: Address
     value: Expr
     expected: Expr | None = None
+    ordering: str | None = None  # vyre's word for it, kept for writing back
 
 
 class ShuffleKind(StrEnum):
@@ -155,6 +156,7 @@ class Barrier(Op):
     """Waits for the whole block or, given a mask, for those lanes of the warp."""
 
     warp_mask: Expr | None = None
+    ordering: str | None = None  # vyre's word for it, kept for writing back
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -193,7 +195,10 @@ class Fence(Op):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Trap(Op):
-    """Stops the launch with an error."""
+    """Stops the launch with an error, which `tag` and `code` may describe."""
+
+    tag: str = ""
+    code: Expr | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -203,6 +208,8 @@ class Opaque(Op):
     results: tuple[Var, ...]
     name: str
     operands: tuple[Expr, ...] = ()
+    slots: tuple[int, ...] = ()  # the buffers that it names
+    vyre_kind: str | None = None  # its `kind` in a descriptor, as JSON
 
 
 @dataclass(frozen=True, slots=True, eq=False)

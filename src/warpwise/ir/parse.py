@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import cache
-from typing import Any, NamedTuple, NoReturn, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
-from warpwise.errors import WarpwiseError
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Builtin, Call, Const, Coordinate, Expr, Function, Length, Var
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor
@@ -20,125 +17,41 @@ from warpwise.ir.syntax import (
     AXES,
     BINDING_SYNTAX,
     INFIX,
+    INTEGER,
     KERNEL_SYNTAX,
     MAGIC,
     OP_SYNTAX,
     OPS,
-    PLAIN_NAME,
+    SLOT_FIELDS,
     VERSION,
+    ParseError,
+    Tokens,
     plain_fields,
+    unquoted,
 )
 from warpwise.ir.types import BOOL, I32, Field, Foreign, Scalar, Struct, Type, Vector, array_of
 
+__all__ = ["ParseError", "from_text"]
+
 T = TypeVar("T")
-_STRING = r'"(?:[^"\\\n]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"'
-_TOKEN = re.compile(
-    rf"""(?P<space>[ \t\r]+|//.*)
-    |(?P<label>[%@$^](?:{PLAIN_NAME}|{_STRING}|\d+)(?:'\d+)?)
-    |(?P<number>-?\d+(?:\.\d+)?(?:e[-+]?\d+)?|-?inf(?=:f)|nan(?=:f))
-    |(?P<word>{MAGIC}|[A-Za-z_]\w*)
-    |(?P<string>{_STRING})
-    |(?P<symbol>[<>=!]=|&&|\|\||.|\n)""",
-    re.VERBOSE,
-)
 _INFIX = {symbol: (operator, tightness) for operator, (symbol, tightness) in INFIX.items()}
 _type_hints = cache(get_type_hints)
 
 
-class ParseError(WarpwiseError):
-    def __init__(self, message: str, line: int) -> None:
-        super().__init__(f"line {line}: {message}")
-        self.line = line
-
-
 def from_text(text: str) -> KernelDescriptor:
     """Raises `ParseError`. Whether the kernel keeps the IR's rules is for `verify` to say."""
-    return _Parser(text).file()
-
-
-class _Token(NamedTuple):
-    kind: str | None
-    text: str
-    line: int
-
-
-class _Tokens:
-    def __init__(self, text: str) -> None:
-        self.tokens: list[_Token] = []
-        self.position, line = 0, 1
-        for match in _TOKEN.finditer(text + "\n"):
-            blank_line = match[0] == "\n" and (not self.tokens or self.tokens[-1].text == "\n")
-            if match.lastgroup != "space" and not blank_line:
-                self.tokens.append(_Token(match.lastgroup, match[0], line))
-            line += match[0] == "\n"
-        self.tokens.append(_Token("end", "", self.tokens[-1].line if self.tokens else 1))
-
-    def peek(self, ahead: int = 0) -> _Token:
-        return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
-
-    def take(self) -> str:
-        self.position += 1
-        return self.peek(-1).text
-
-    def fail(self, message: str) -> NoReturn:
-        """About the token that was just taken."""
-        raise ParseError(message, self.peek(-1).line)
-
-    def expected(self, what: str) -> NoReturn:
-        found = self.peek()
-        shown = {"\n": "the end of the line", "": "the end of the text"}.get(found.text, f"`{found.text}`")
-        raise ParseError(f"expected {what}, but found {shown}", found.line)
-
-    def accept(self, text: str) -> bool:
-        found = self.peek().text == text
-        self.position += found
-        return found
-
-    def expect(self, *texts: str) -> None:
-        for text in texts:
-            if not self.accept(text):
-                self.expected("the end of the line" if text == "\n" else f"`{text}`")
-
-    def choice(self, what: str, choices: Mapping[str, T]) -> T:
-        return choices[self.take()] if self.peek().text in choices else self.expected(what)
-
-    def member(self, what: str, kind: type[Enum]) -> Any:
-        return self.choice(what, {member.value: member for member in kind})
-
-    def integer(self) -> int:
-        return int(self.take()) if re.fullmatch(r"-?\d+", self.peek().text) else self.expected("an integer")
-
-    def name(self) -> str:
-        return _unquoted(self.take()) if self.peek().kind in ("word", "string") else self.expected("a name")
-
-    def at_label(self, sigil: str) -> bool:
-        return self.peek().kind == "label" and self.peek().text[0] == sigil
-
-    def label(self, sigil: str) -> str:
-        return self.take() if self.at_label(sigil) else self.expected(f"a name that starts with {sigil}")
-
-    def separated(self, item: Callable[[], T]) -> tuple[T, ...]:
-        items = [item()]
-        while self.accept(","):
-            items.append(item())
-        return tuple(items)
-
-    def parenthesized(self, item: Callable[[], T]) -> tuple[T, ...]:
-        self.expect("(")
-        items = () if self.peek().text == ")" else self.separated(item)
-        self.expect(")")
-        return items
-
-
-def _unquoted(name: str) -> str:
-    return str(json.loads(name, strict=False)) if name.startswith('"') else name
+    parser = _Parser(text.removeprefix("\ufeff"))
+    try:
+        return parser.file()
+    except RecursionError:
+        raise ParseError("this is nested too deeply", parser.peek().line) from None
 
 
 def _name_in(label: str) -> str:
-    return _unquoted(re.sub(r"'\d+$", "", label[1:]))
+    return unquoted(re.sub(r"'\d+$", "", label[1:]))
 
 
-class _Parser(_Tokens):
+class _Parser(Tokens):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.defined: dict[str, Any] = {}  # by label: a Var, a slot, a Struct or a Function, as the sigil says
@@ -226,7 +139,7 @@ class _Parser(_Tokens):
             align = self.integer()
             self.expect(")")
             return Foreign(name, size, align)
-        if vector := re.fullmatch(rf"({'|'.join(map(str, Scalar))})x(\d+)", self.peek().text):
+        if vector := re.fullmatch(rf"({'|'.join(map(str, Scalar))})x(\d{{1,9}})", self.peek().text):
             self.take()
             return Vector(Scalar(vector[1]), int(vector[2]))
         scalar: Scalar = self.member("a type", Scalar)
@@ -258,7 +171,7 @@ class _Parser(_Tokens):
         for field in required:
             if values:
                 self.expect(",")
-            values[field.name] = self.value(hints[field.name])
+            values[field.name] = self.lookup("@") if field.name in SLOT_FIELDS else self.value(hints[field.name])
         names = {field.name: field.name for field in optional}
         while self.peek().kind == "word" and self.peek(1).text == "=":
             name = self.choice(f"one of the attributes {', '.join(names)}" if names else "no attribute", names)
@@ -322,9 +235,9 @@ class _Parser(_Tokens):
         results = self.separated(self.new_var) if self.at_label("%") else ()
         if results:
             self.expect("=")
-        kind = self.choice("an op", OPS)
+        kind: Any = self.choice("an op", OPS)
         parts: dict[str, Any] = {}
-        if issubclass(kind, Loop):
+        if kind in get_args(Loop):
             return self.loop(kind, results)
         if "results" in kind.__match_args__:
             parts["results"] = results
@@ -335,7 +248,8 @@ class _Parser(_Tokens):
         parts |= self.fields(kind, OP_SYNTAX) | {"span": self.span()}
         if kind is If:
             parts |= {"then": self.region(), "otherwise": self.region() if self.accept("else") else Region()}
-        return kind(**parts)
+        op: Op = kind(**parts)
+        return op
 
     def loop(self, kind: Any, results: tuple[Var, ...]) -> Op:
         carries = self.parenthesized(self.initialized) if self.accept("carry") else ()
@@ -399,7 +313,7 @@ class _Parser(_Tokens):
         type = self.member("a scalar type", Scalar) if self.accept(":") else I32
         if type.is_float:
             return build.const(float(digits), type, self.const_name())
-        if not re.fullmatch(r"-?\d+", digits) or not type.limits[0] <= int(digits) <= type.limits[1]:
+        if not re.fullmatch(INTEGER, digits) or not type.limits[0] <= int(digits) <= type.limits[1]:
             self.fail(f"{digits} is no value of {type}")
         return Const(int(digits), type, self.const_name())
 

@@ -16,6 +16,7 @@ _SCALARS = frozenset(Scalar)
 SHIFTS = frozenset({Operator.SHL, Operator.SHR})
 BIT_COUNTS = frozenset({Operator.POPCOUNT, Operator.LEADING_ZEROS, Operator.FIRST_SET})
 _PREDICATES = COMPARISONS | {Operator.IS_NAN, Operator.IS_INF, Operator.IS_FINITE}
+_REDUCTIONS = frozenset(map(Operator, ("add", "mul", "min", "max", "bit_and", "bit_or", "bit_xor", "and", "or")))
 
 
 def _each(names: str, count: int, types: frozenset[Scalar]) -> dict[Operator, tuple[int, frozenset[Scalar]]]:
@@ -38,6 +39,11 @@ _UNIFORM = {
     **_each("pow atan2 hypot copysign fast_pow fast_div unfused_add unfused_mul", 2, _FLOATS),
     **_each("fma", 3, _FLOATS),
 }
+
+
+def can_reduce(operator: Operator, type: Type) -> bool:
+    """Whether a warp can fold its values of this type with the operator."""
+    return operator in _REDUCTIONS and type in _UNIFORM[operator][1]
 
 
 def implied_type(operator: Operator, operands: Sequence[Type]) -> Type | None:

@@ -23,6 +23,7 @@ from warpwise.ir.syntax import (
     MAGIC,
     OP_SYNTAX,
     PLAIN_NAME,
+    SLOT_FIELDS,
     VERSION,
     op_name,
     plain_fields,
@@ -123,9 +124,12 @@ class _Printer:
 
     def fields(self, thing: object, special: tuple[str, ...]) -> str:
         required, optional = plain_fields(type(thing), special)
-        values = ", ".join(self.value(getattr(thing, field.name)) for field in required)
+        values = ", ".join(self.field(thing, field.name) for field in required)
         changed = [field.name for field in optional if getattr(thing, field.name) != field.default]
         return (f" {values}" if values else "") + "".join(f" {n}={self.value(getattr(thing, n))}" for n in changed)
+
+    def field(self, thing: object, name: str) -> str:
+        return self.buffer(getattr(thing, name)) if name in SLOT_FIELDS else self.value(getattr(thing, name))
 
     def value(self, value: object) -> str:
         if isinstance(value, Expr):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from warpwise.errors import WarpwiseError
 from warpwise.ir import ops
 from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Function, Length, Var, nodes, variables
-from warpwise.ir.kernel import KernelDescriptor, Origin
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.ops import Address, AtomicKind, Exit, Op, Region, VoteKind
-from warpwise.ir.signatures import is_well_typed
+from warpwise.ir.signatures import can_reduce, is_well_typed
 from warpwise.ir.text import describe_type
 from warpwise.ir.types import BOOL, LANE_NAMES, U32, Array, Scalar, Struct, Type, Vector
 from warpwise.ir.walk import operands, region_arguments, results
@@ -89,6 +89,8 @@ class _Verifier:
             self.report(f"more than one parameter is named `{name}`")
         if not all(scalar.name for scalar in kernel.scalars):
             self.report("a scalar parameter has no name")
+        if kernel.workgroup_size is not None and min(kernel.workgroup_size) < 1:
+            self.report("every dimension of the workgroup must be at least 1")
         for binding in kernel.bindings:
             if binding.bare and binding.element_count != 1:
                 self.report(f"`{binding.name}` is bare, so it must have one element")
@@ -160,6 +162,22 @@ class _Verifier:
                 self.expect("the vote's result", op.result, U32 if op.kind is VoteKind.BALLOT else BOOL)
             case ops.Barrier() if op.warp_mask is not None:
                 self.expect_integer("the mask", op.warp_mask)
+            case ops.WarpReduce():
+                self.expect("the reduced value", op.value, op.result.type)
+                if not can_reduce(op.operator, op.value.type):
+                    self.report(f"a warp cannot reduce {describe_type(op.value.type)} with {op.operator}")
+            case ops.AsyncCopy():
+                self.async_copy(op)
+            case ops.Opaque():
+                for slot in op.slots:
+                    self.has_slot(slot)
+
+    def async_copy(self, op: ops.AsyncCopy) -> None:
+        for slot, offset in ((op.source, op.source_offset), (op.destination, op.destination_offset)):
+            self.expect_integer("a copy's offset", offset)
+            if self.has_slot(slot) and op.cooperative and self.kernel.binding(slot).memory_class is MemoryClass.SCRATCH:
+                self.report(f"each thread has its own `{self.kernel.binding(slot).name}`, so a block cannot copy it")
+        self.expect_integer("a copy's size", op.size)
 
     def atomic(self, op: ops.Atomic) -> None:
         self.expect("the atomic's value", op.value, op.result.type)
