@@ -132,7 +132,8 @@ def _is_callable_by_name(context: Context, function: Node) -> bool:
     kernel, namesakes = context.kernel, context.unit.named.get(function.name, [])
     scopes, kernel_scopes = ([scope.first_declaration for scope in each.scopes] for each in (function, kernel))
     return (
-        function.kind is Kind.FUNCTION
+        kernel.kind is Kind.FUNCTION
+        and function.kind is Kind.FUNCTION
         and not function.type.is_function_variadic()
         and {other.first_declaration for other in namesakes} == {function.first_declaration}
         and scopes == kernel_scopes[: len(scopes)]

@@ -6,6 +6,7 @@ often with no message where they stood. So the tokens are followed as well as th
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 from warpwise.errors import Unsupported
@@ -21,11 +22,16 @@ _NOT_YET = {
         "a texture that is not read with `tex1Dfetch`": "tex1D tex2D tex3D tex2DLayered texCubemap",
         "a surface": "cudaSurfaceObject_t surf1Dread surf1Dwrite surf2Dread surf2Dwrite",
         "`printf`": "printf",
-        "`assert`": "assert",
         "inline assembly": "asm __asm __asm__",
     }.items()
     for word in words.split()
 }
+_UNKNOWN_NAME = re.compile(r"(?:use of undeclared identifier|unknown type name|no template named) '(\w+)'")
+# These are never looked for, so their absence is not worth a mention.
+_SYSTEM_HEADER = re.compile(
+    r"[\w/]+|sys/.*|(std\w+|math|string|time|assert|float|limits|unistd|ctype|errno|memory|omp"
+    r"|cuda|cuda_runtime\w*|device_\w+|vector_\w+)\.h"
+)
 _REFERENCES = (Kind.NAME, Kind.MEMBER, Kind.CALL, Kind.TYPE_REFERENCE)
 _PATTERNS = (Kind.FUNCTION_TEMPLATE, Kind.CLASS_TEMPLATE)
 
@@ -124,14 +130,14 @@ class _Inspection:
 
     def _refusal(self, message: str, where: Extent) -> Unsupported:
         subject = f"`{self.declaration.name}`, which it uses," if self.line else "it"
-        missing = [text.split("'")[1] for at, text in self.unit.tree.errors if self._is_own_header_missing(at, text)]
-        hint = f" (not found: {', '.join(missing)})" if missing else ""
-        return Unsupported(f"{subject} does not compile: {message}{hint}", self._line(where))
+        return Unsupported(explained(self.unit, subject, message), self._line(where))
 
-    def _is_own_header_missing(self, at: Extent, message: str) -> bool:
-        """System headers are never looked for, so only one in quotes is worth a mention."""
-        return (
-            message.endswith("file not found")
-            and bool(at.file)
-            and self.unit.text(at.file).raw.startswith(b'"', at.start)
-        )
+
+def explained(unit: Unit, subject: str, message: str) -> str:
+    """clang's message as a reason. An unknown name may well compile: it can be in a header that was not read."""
+    missing = (text.split("'")[1] for _, text in unit.tree.errors if text.endswith("file not found"))
+    own = [header for header in dict.fromkeys(missing) if not _SYSTEM_HEADER.fullmatch(header)]
+    hint = f" (not found: {', '.join(own)}; -I says where to look)" if own else ""
+    if unknown := _UNKNOWN_NAME.fullmatch(message):
+        return f"{subject} needs `{unknown[1]}`, which is neither in the files that were read nor built in{hint}"
+    return f"{subject} does not compile: {message}{hint}"

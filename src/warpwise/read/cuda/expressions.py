@@ -312,7 +312,8 @@ def _place(context: Context, node: Node) -> Place:
 def owner(context: Context, access: Node) -> Place:
     """What stands before the `.` or `->` of a member."""
     if not access.operands:
-        assert context.frame.this is not None
+        if context.frame.this is None:
+            raise Unsupported(f"the object that `{access.name}` belongs to is not known")
         return context.frame.this
     base = access.operands[0]
     if adjusted_type(base) == POINTER or is_array(base.type):

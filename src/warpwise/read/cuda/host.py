@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from warpwise.errors import Unsupported
 from warpwise.ir.exprs import Const, Expr, substitute
-from warpwise.ir.ops import Let
+from warpwise.ir.ops import If, Let, Op
 from warpwise.ir.types import Scalar, Struct, Type, Vector
 from warpwise.read.cuda import expressions, initializers, places, variables
 from warpwise.read.cuda.constants import Constants, folded
@@ -25,8 +25,8 @@ UNKNOWN = Unusable("the value is not certain")
 class Host:
     """Follows a variable through plain assignments in the block that declares it, and gives up on anything else."""
 
-    def __init__(self, mentions: Mentions, kernel: Node) -> None:
-        self._mentions, self._unit, self._kernel = mentions, mentions.unit, kernel
+    def __init__(self, mentions: Mentions) -> None:
+        self.mentions, self._unit = mentions, mentions.unit
         self._values: dict[tuple[Node, Fields], Const | None] = {}
 
     def number(self, expression: Node, fields: Fields = ()) -> Const | None:
@@ -40,15 +40,13 @@ class Host:
 
     def _evaluate(self, expression: Node, fields: Fields) -> Const:
         self._require_sound(expression)
-        context = Context(self._unit, self._kernel, Constants(self._unit), Frame(self._kernel), self._variable)
+        root = self._unit.tree.root
+        context = Context(self._unit, root, Constants(self._unit), Frame(root), self._variable)
         place: Place = Fixed(type_of(expression), expressions.value(context, expression))
         for field in fields:
             place = places.part(context, place, field)
         known: dict[Expr, Expr] = {}
-        for op in context.flow.ops:
-            if not isinstance(op, Let):
-                raise Unsupported(UNKNOWN.reason)
-            known[op.result] = substitute(op.value, known)
+        _run(context.flow.ops, known)
         return folded(substitute(as_expr(places.read(context, place, context.frame.call_span)), known))
 
     def _require_sound(self, expression: Node) -> None:
@@ -86,7 +84,7 @@ class Host:
         latest: tuple[Node, Fields] | None = None
         for statement, written, access in self._possible_writes(variable, statements):
             if fields[: len(written)] == written:
-                if (source := _assigned(statement, access)) is None:
+                if (source := _assigned(statement, access) or self._assigned_by_callee(statement, access)) is None:
                     return None
                 if statement is not statements[-1]:
                     latest = source, fields[len(written) :]
@@ -94,7 +92,7 @@ class Host:
 
     def _initial(self, variable: Node, fields: Fields) -> Const | None:
         if variable.kind is Kind.PARAMETER:
-            arguments = self.arguments_for(variable)
+            arguments = self.mentions.arguments_for(variable)
             values = {self.number(argument, fields) if argument else None for argument in arguments}
             return values.pop() if len(values) == 1 else None
         initializer = variable.initializer
@@ -102,20 +100,31 @@ class Host:
             return None
         return self.number(initializer, fields)
 
-    def arguments_for(self, parameter: Node) -> list[Node | None]:
-        """What each caller passes; None for a use of the function that is not a call in the tree."""
-        function = parameter.scopes[-1]
-        if function.kind is not Kind.FUNCTION or parameter not in function.arguments:
-            return [None]
-        position = function.arguments.index(parameter)
-        return [mention.call and mention.call.arguments[position] for mention in self._mentions.of_function(function)]
+    def _assigned_by_callee(self, statement: Node, access: Node) -> Node | None:
+        """The right side of `*p = ...`, if the statement is `f(&v)` and that is all that `f` does to `v`."""
+        call, address = statement.bare, next(self.mentions.ancestors(access))
+        function = call.referenced.definition if call.kind is Kind.CALL and call.referenced else None
+        if not function or function.kind is not Kind.FUNCTION or not function.body or address.operator != "&":
+            return None
+        parameter = dict(zip(call.arguments, function.arguments, strict=False)).get(address)
+        mentioned = sum(node.kind is Kind.NAME and node.referenced is access.referenced for node in call.walk())
+        if parameter is None or mentioned != 1 or self._has_lost_mention(parameter, function.body):
+            return None
+        uses = [name for name in self.mentions.names_in(function) if name.referenced is parameter]
+        for inner in function.body.children:
+            if any(node.kind in (Kind.RETURN, Kind.GOTO) for node in inner.walk()):
+                break
+            target = inner.operands[0] if inner.operator == "=" else inner
+            if target.kind is Kind.UNARY and target.operator == "*" and [target.operands[0].bare] == uses:
+                return _assigned(inner, target)
+        return None
 
     def _statements_up_to(self, variable: Node, use: Node) -> list[Node] | None:
         """Those of the block that declares the variable. The last one holds the use."""
         if not variable.scopes or (function := variable.scopes[-1]).kind not in FUNCTIONS:
             return None
-        self._mentions.names_in(function)
-        around_variable, around_use = list(self._mentions.ancestors(variable)), [use, *self._mentions.ancestors(use)]
+        self.mentions.names_in(function)
+        around_variable, around_use = list(self.mentions.ancestors(variable)), [use, *self.mentions.ancestors(use)]
         block = function.body if variable.kind is Kind.PARAMETER else next(iter(around_variable[1:]), None)
         if block is None or block.kind is not Kind.BLOCK or block not in around_use:
             return None
@@ -126,9 +135,9 @@ class Host:
 
     def _possible_writes(self, variable: Node, statements: list[Node]) -> Iterator[tuple[Node, Fields, Node]]:
         """Each mention that is not plainly a read, with its statement, the fields it names, and all of `v.a.b`."""
-        for name in self._mentions.names_in(variable.scopes[-1]):
+        for name in self.mentions.names_in(variable.scopes[-1]):
             if name.referenced is variable:
-                ancestors = list(self._mentions.ancestors(name))
+                ancestors = list(self.mentions.ancestors(name))
                 statement = next((node for node in (name, *ancestors) if node in statements), None)
                 access, fields = name, []
                 for parent in ancestors:
@@ -145,7 +154,7 @@ class Host:
         function = variable.scopes[-1]
         within = variable.location._replace(end=last.extent.end)
         seen = {node.location for node in function.walk() if node.name == variable.name}
-        for _, where in self._mentions.tokens(variable.name, within):
+        for _, where in self.mentions.tokens(variable.name, within):
             if where not in seen and not self._is_operand(where) and not self._is_in_sound_macro(where, function):
                 return True
         return False
@@ -169,6 +178,18 @@ class Host:
         earlier, previous, _, following, later = (token.text for token in text.code[at - 2 : at + 3])
         multiplied = following in ("*", "/") and later != "=" and previous not in ("+", "-")
         return multiplied or (earlier == previous == "<" and following in ("<", ";"))
+
+
+def _run(ops: Sequence[Op], known: dict[Expr, Expr]) -> None:
+    for op in ops:
+        if isinstance(op, Let):
+            known[op.result] = substitute(op.value, known)
+        elif isinstance(op, If):
+            taken = op.then if folded(substitute(op.condition, known)).value else op.otherwise
+            _run(taken.ops, known)
+            known.update(zip(op.results, [substitute(value, known) for value in taken.values], strict=True))
+        else:
+            raise Unsupported(UNKNOWN.reason)
 
 
 def _reads(parent: Node, access: Node) -> bool:

@@ -108,6 +108,7 @@ _SHUFFLES = {
 }
 _VOTES = {"__ballot_sync": VoteKind.BALLOT, "__any_sync": VoteKind.ANY, "__all_sync": VoteKind.ALL}
 _FENCES = {"__threadfence_block": Scope.BLOCK, "__threadfence": Scope.DEVICE, "__threadfence_system": Scope.SYSTEM}
+_HINTED_LOADS, _HINTED_STORES = ("__ldcs", "__ldcg"), ("__stcs", "__stcg")
 _CONSTANTS = ("__builtin_inf", "__builtin_inff", "__builtin_nanf", "__builtin_huge_val", "__builtin_huge_valf")
 
 
@@ -120,7 +121,9 @@ def intrinsic(context: Context, name: str, call: Node) -> Value:
     flow, type, span = context.flow, type_of(call), context.span(call)
     if name in _CONSTANTS:
         return evaluated(call)
-    if name == "__ldg" or name in _ATOMICS:
+    if name in (*_HINTED_LOADS, *_HINTED_STORES):
+        context.unplaceable = f"the cache hint of `{name}` would be lost"
+    if name in ("__ldg", *_HINTED_LOADS, *_HINTED_STORES, *_ATOMICS):
         return _access(context, name, call)
     if name == "tex1Dfetch":
         return _fetch(context, call)
@@ -139,11 +142,14 @@ def intrinsic(context: Context, name: str, call: Node) -> Value:
         flow.ops.append(shuffle)
         return result
     if name in ("__syncthreads", "__syncwarp"):
-        barrier = Barrier(*operands(), span=span)
+        barrier = Barrier(next(iter(operands()), None), span=span)
         flow.ops.append(barrier)
     elif name in _FENCES:
         flow.ops.append(Fence(_FENCES[name], span=span))
     elif name == "__trap":
+        flow.ops.append(Trap(span=span))
+    elif name == "__failed_assertion":
+        context.unplaceable = "its `assert` would be lost"
         flow.ops.append(Trap(span=span))
     elif is_intrinsic(name) or name.startswith("make_"):
         return _pure(name, operands(), type)
@@ -161,13 +167,16 @@ def _pure(name: str, operands: tuple[Expr, ...], type: Type) -> Expr:
 
 
 def _access(context: Context, name: str, call: Node) -> Value:
-    type, span = type_of(call), context.span(call)
+    type, span = type_of(call.arguments[1] if name in _HINTED_STORES else call), context.span(call)
     place = Memory(type, as_pointer(expressions.value(context, call.arguments[0])))
-    if name == "__ldg":
-        return places.read(context, place, span, read_only_path=True)
+    if name in _HINTED_STORES:
+        places.write(context, place, expressions.value(context, call.arguments[1]), span)
+        return NOTHING
+    if name not in _ATOMICS:
+        return places.read(context, place, span, read_only_path=name == "__ldg")
     *expected, value = (expressions.number(context, argument) for argument in call.arguments[1:])
     result, address = context.flow.temporary(type), places.written_address(context, place)
-    context.flow.ops.append(Atomic(result, _ATOMICS[name], address, value, *expected, span=span))
+    context.flow.ops.append(Atomic(result, _ATOMICS[name], address, value, next(iter(expected), None), span=span))
     return result
 
 

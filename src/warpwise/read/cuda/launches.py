@@ -2,33 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
 
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.types import Scalar, Struct, Type, Vector
-from warpwise.read.cuda.expressions import adjusted_type
+from warpwise.read.cuda.aliases import overlap
+from warpwise.read.cuda.constants import folded
 from warpwise.read.cuda.host import Fields, Host
 from warpwise.read.cuda.kernels import parameter_name
 from warpwise.read.cuda.mentions import Mention, Mentions
-from warpwise.read.cuda.syntax import CASTS, Kind, Node
-from warpwise.read.cuda.types import POINTER, members, parameter_type
+from warpwise.read.cuda.sites import Site, TakenApart, launch_sites
+from warpwise.read.cuda.syntax import FUNCTIONS, Node
+from warpwise.read.cuda.types import POINTER, convert, members, parameter_type, type_of
+from warpwise.read.cuda.unit import Unit
 from warpwise.read.source import FoundLaunch
 
 _QUERIES = ("cudaFunc", "cudaOccupancy")  # these take a kernel without launching it
-_MOST_CALLERS_DEEP = 8
+_NULLS = (["0"], ["NULL"], ["nullptr"])
 
 
-def find_launches(mentions: Mentions, kernel: Node) -> tuple[FoundLaunch, ...]:
-    """Any mention that cannot be followed may be a launch, and so gives one of which nothing is known."""
-    host, unit, found = Host(mentions, kernel), mentions.unit, []
-    for mention in mentions.of_function(kernel):
-        line = unit.main.line(mention.where.start) if mention.where.file == unit.file else 0
-        if mention.call:
-            found.append(_launch(host, kernel, mention.call, line))
-        elif not _is_query(mention):
-            found.append(FoundLaunch(line))
-    return tuple(found)
+class Launches:
+    def __init__(self, unit: Unit) -> None:
+        self._unit, self._host = unit, Host(Mentions(unit))
+        self._sites = {site.name: site for site in launch_sites(unit.main)}
+
+    @cached_property
+    def _taken_apart(self) -> tuple[TakenApart, Host]:
+        parse = TakenApart(self._unit, list(self._sites.values()))
+        return parse, Host(parse.mentions)
+
+    def of(self, kernel: Node) -> tuple[FoundLaunch, ...]:
+        """Any mention that cannot be followed may be a launch, and so gives one of which nothing is known."""
+        mentions = self._host.mentions.of_function(kernel)
+        return tuple(self._launch(kernel, mention) for mention in mentions if mention.call or not _is_query(mention))
+
+    def _launch(self, kernel: Node, mention: Mention) -> FoundLaunch:
+        in_main = mention.where.file == self._unit.file
+        line = self._unit.main.line(mention.where.start) if in_main else 0
+        site = self._sites.get(mention.where.start) if in_main else None
+        site = site if site and len(site.arguments) == len(kernel.arguments) else None
+        found = FoundLaunch(line)
+        if call := mention.call:
+            configuration = call.operands[1].bare.arguments if len(call.operands) > 1 else []
+            if len(configuration) == 4 and len(call.arguments) == len(kernel.arguments):
+                found = _read(self._host, kernel, line, site, configuration, call.arguments)
+        # An earlier launch that was lost also hides what became of the variables in it.
+        if site and not (found.grid and found.block) and self._has_lost_launch and not self._is_overloaded(kernel):
+            (parse, host), count = self._taken_apart, len(site.configuration)
+            if any(operands := parse.operands(site)):
+                found = _read(host, kernel, line, site, operands[:count], operands[count:])
+        return found
+
+    @cached_property
+    def _has_lost_launch(self) -> bool:
+        return not all(self._host.mentions.is_called_at(offset) for offset in self._sites)
+
+    def _is_overloaded(self, kernel: Node) -> bool:
+        namesakes = (node for node in self._unit.named[kernel.name] if node.kind in FUNCTIONS)
+        return any(node.first_declaration is not kernel.first_declaration for node in namesakes)
 
 
 def _is_query(mention: Mention) -> bool:
@@ -38,69 +71,48 @@ def _is_query(mention: Mention) -> bool:
     return False
 
 
-def _launch(host: Host, kernel: Node, call: Node, line: int) -> FoundLaunch:
-    configuration = call.operands[1].bare.arguments if len(call.operands) > 1 else []
-    if len(configuration) != 4 or len(call.arguments) != len(kernel.arguments):
-        return FoundLaunch(line)
-    grid, block, shared, _ = configuration
+def _read(
+    host: Host,
+    kernel: Node,
+    line: int,
+    site: Site | None,
+    configuration: Sequence[Node | None],
+    arguments: Sequence[Node | None],
+) -> FoundLaunch:
+    names = [parameter_name(parameter, at) for at, parameter in enumerate(kernel.arguments)]
+    types = [parameter_type(parameter) for parameter in kernel.arguments]
     scalars: dict[str, int | float] = {}
-    pointers: list[tuple[str, Node]] = []
-    for position, (parameter, argument) in enumerate(zip(kernel.arguments, call.arguments, strict=True)):
-        name, type = parameter_name(parameter, position), parameter_type(parameter)
-        if type == POINTER:
-            pointers.append((name, argument))
-        for fields in _scalar_fields(type, ()):
-            if (value := host.number(argument, fields)) is not None:
-                scalars[".".join(map(str, (name, *fields)))] = value.value
-    shared_bytes = host.number(shared)
-    return FoundLaunch(
-        line,
-        _shape(host, grid),
-        _shape(host, block),
-        scalars,
-        None if shared_bytes is None else int(shared_bytes.value),
-        tuple((a, b) for (a, first), (b, second) in combinations(pointers, 2) if _overlap(host, first, second)),
-    )
+    for name, type, argument in zip(names, types, arguments, strict=True):
+        if argument and (isinstance(type, Scalar) or type_of(argument) == type):
+            for fields, scalar in _scalar_fields(type, ()):
+                if (value := host.number(argument, fields)) is not None:
+                    scalars[".".join(map(str, (name, *fields)))] = folded(convert(value, scalar)).value
+
+    def are_aliases(first: int, second: int) -> bool:
+        one, other = ([token.text for token in site.arguments[at]] if site else [] for at in (first, second))
+        is_repeated = bool(one) and one == other and one not in _NULLS
+        return is_repeated or overlap(host.mentions, arguments[first], arguments[second])
+
+    pairs = combinations((at for at, type in enumerate(types) if type == POINTER), 2)
+    aliases = tuple((names[first], names[second]) for first, second in pairs if are_aliases(first, second))
+    grid, block, *rest = configuration
+    shared = _integer(host, rest[0]) if rest else 0
+    return FoundLaunch(line, _shape(host, grid), _shape(host, block), scalars, shared, aliases)
 
 
-def _scalar_fields(type: Type, fields: Fields) -> Iterator[Fields]:
+def _scalar_fields(type: Type, fields: Fields) -> Iterator[tuple[Fields, Scalar]]:
     if isinstance(type, Scalar):
-        yield fields
+        yield fields, type
     elif isinstance(type, Struct | Vector):
         for key, inner in members(type):
             yield from _scalar_fields(inner, (*fields, key))
 
 
-def _shape(host: Host, expression: Node) -> Dim3 | None:
-    x, y, z = (int(size.value) if (size := host.number(expression, (axis,))) else 0 for axis in "xyz")
+def _integer(host: Host, expression: Node | None, fields: Fields = ()) -> int | None:
+    number = host.number(expression, fields) if expression else None
+    return None if number is None else int(number.value)
+
+
+def _shape(host: Host, expression: Node | None) -> Dim3 | None:
+    x, y, z = (_integer(host, expression, (axis,)) for axis in "xyz")
     return (x, y, z) if x and y and z else None
-
-
-def _overlap(host: Host, first: Node, second: Node, depth: int = 0) -> bool:
-    """Whether both pointers come from one variable, here or in some caller."""
-    one, other = _origin(first), _origin(second)
-    if not one or not other or one == other:
-        return bool(one and other)
-    are_parameters = all(len(origin) == 1 and origin[0].kind is Kind.PARAMETER for origin in (one, other))
-    if not are_parameters or one[0].scopes != other[0].scopes or depth == _MOST_CALLERS_DEEP:
-        return False
-    passed = zip(host.arguments_for(one[0]), host.arguments_for(other[0]), strict=True)
-    return any(a and b and _overlap(host, a, b, depth + 1) for a, b in passed)
-
-
-def _origin(pointer: Node, seen: tuple[Node, ...] = ()) -> tuple[Node, ...]:
-    """The variable, and the fields in it, that a pointer was derived from. Empty if there is none."""
-    node = pointer.bare
-    if node.kind in CASTS:
-        return _origin(node.operands[-1], seen)
-    if node.kind is Kind.UNARY and node.operator == "&" and node.operands[0].bare.kind is Kind.SUBSCRIPT:
-        return _origin(node.operands[0].bare.operands[0], seen)
-    if node.kind is Kind.BINARY and node.operator in ("+", "-"):
-        return next((_origin(operand, seen) for operand in node.operands if adjusted_type(operand) == POINTER), ())
-    if node.kind is Kind.MEMBER and node.referenced:
-        owner = _origin(node.operands[0], seen) if node.operands else (node.referenced,)
-        return (*owner, node.referenced) if owner else ()
-    if node.kind is not Kind.NAME or (variable := node.referenced) is None or variable in seen:
-        return ()
-    copied = variable.initializer if variable.kind is Kind.VARIABLE else None
-    return (copied and _origin(copied, (*seen, variable))) or (variable,)

@@ -65,6 +65,21 @@ class Mentions:
                 found += [Mention(where, call, before) for call in self._calls(function, where)]
         return sorted(found, key=lambda mention: (mention.where.file != self.unit.file, mention.where))
 
+    def arguments_for(self, parameter: Node) -> list[Node | None]:
+        """What each caller passes; None for a use of the function that is not a call in the tree."""
+        function = parameter.scopes[-1] if parameter.scopes else parameter
+        if function.kind is not Kind.FUNCTION or parameter not in function.arguments:
+            return [None]
+        at = function.arguments.index(parameter)
+        calls = (mention.call for mention in self.of_function(function))
+        return [call.arguments[at] if call and at < len(call.arguments) else None for call in calls]
+
+    def is_called_at(self, offset: int) -> bool:
+        """Whether the tree has a call of the name at this offset of the main file."""
+        where = Extent(self.unit.file, offset, offset)
+        around = (node for node in self.unit.declarations if node.extent.holds(where))
+        return any(self._call_of(name) for node in around for name in self.names_in(node) if name.location == where)
+
     def _calls(self, function: Node, where: Extent) -> list[Node | None]:
         around = next((node for node in self.unit.declarations if node.extent.holds(where)), None)
         if around is None:

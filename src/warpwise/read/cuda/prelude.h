@@ -161,6 +161,22 @@ __device__ int __any_sync(unsigned, int), __all_sync(unsigned, int);
 __device__ void __syncwarp(unsigned = 0xffffffff), __trap();
 __device__ void __threadfence_block(), __threadfence(), __threadfence_system();
 template <class T> __device__ T __ldg(const T*);
+template <class T> __device__ T __ldcs(const T*);
+template <class T> __device__ T __ldcg(const T*);
+#define __stores__(T) __device__ void __stcs(T*, T), __stcg(T*, T);
+__stores__(int) __stores__(unsigned) __stores__(float) __stores__(double)
+__stores__(int2) __stores__(int4) __stores__(float2) __stores__(float4)
+
+__device__ inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffffff) * (b & 0xffffff); }
+__device__ inline int __mul24(int a, int b) { return unsigned(int(a * 256u) >> 8) * (int(b * 256u) >> 8); }
+__device__ inline void __sincosf(float x, float* sine, float* cosine) { *sine = __sinf(x), *cosine = __cosf(x); }
+
+__both__ void __failed_assertion();
+#ifdef NDEBUG
+#define assert(condition) ((void)0)
+#else
+#define assert(condition) ((condition) ? (void)0 : __failed_assertion())
+#endif
 
 // CUDA makes it an integer. As a pointer it goes through variables and calls like any other buffer.
 typedef struct __texture__* cudaTextureObject_t;

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from warpwise.errors import Unsupported
+from warpwise.read.cuda.dependencies import explained
 from warpwise.read.cuda.kernels import read_kernel
-from warpwise.read.cuda.launches import find_launches
-from warpwise.read.cuda.mentions import Mentions
+from warpwise.read.cuda.launches import Launches
 from warpwise.read.cuda.syntax import Extent, Kind, Node
 from warpwise.read.cuda.text import Lexeme
 from warpwise.read.cuda.unit import Unit
@@ -21,7 +21,7 @@ def read_cuda(
 ) -> SourceFile:
     """Reads `contents` as if they were stored at `path`."""
     unit = Unit(path, contents, include_dirs, defines, arch)
-    mentions = Mentions(unit)
+    launches = Launches(unit)
     kernels: list[SourceKernel] = []
     skipped: list[Skipped] = []
     definitions = [node for node in unit.declarations if _defines_kernel(unit, node)]
@@ -34,7 +34,7 @@ def read_cuda(
         except RecursionError:
             skipped.append(Skipped(node.name, str(path), line, "it is nested too deeply"))
         else:
-            kernels.append(replace(kernel, launches=find_launches(mentions, node)))
+            kernels.append(replace(kernel, launches=launches.of(node)))
     skipped += _lost_kernels(unit, definitions, path)
     skipped.sort(key=lambda entry: entry.line)
     return SourceFile(path, contents, tuple(kernels), tuple(skipped), tuple(include_dirs), tuple(defines))
@@ -64,5 +64,5 @@ def _lost_kernels(unit: Unit, found: list[Node], path: Path) -> Iterator[Skipped
             text for where, text in unit.tree.errors if where.file == unit.file and unit.main.line(where.start) >= line
         )
         cause = next(errors, None)
-        reason = f"it does not compile: {cause}" if cause else "it is not declared at file or namespace scope"
+        reason = explained(unit, "it", cause) if cause else "it is not declared at file or namespace scope"
         yield Skipped(name, str(path), line, reason)

@@ -48,7 +48,7 @@ class Unit:
     ) -> None:
         self.file = str(path.absolute())
         self.contents = contents
-        self._defines = defines
+        self._include_dirs, self._defines, self._arch = include_dirs, defines, arch
         self._flags = [
             *_FLAGS,
             f"--cuda-gpu-arch=sm_{min(arch, _NEWEST_ARCH)}",
@@ -62,6 +62,9 @@ class Unit:
         self.declarations: list[Node] = []  # the user's, at file or namespace scope
         self.named: defaultdict[str, list[Node]] = defaultdict(list)
         self._index(self.tree.root)
+
+    def with_contents(self, contents: bytes) -> Unit:
+        return Unit(Path(self.file), contents, self._include_dirs, self._defines, self._arch)
 
     def parse(self, contents: bytes, options: int = 0) -> Tree:
         """Other contents for the same file, under the same flags."""
