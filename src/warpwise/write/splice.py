@@ -1,0 +1,119 @@
+"""Puts new kernels in the place of old ones, and leaves every other byte of the file as it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from warpwise.ir.kernel import KernelDescriptor, Origin
+from warpwise.ir.source import Placement
+from warpwise.write.dialect import CUDA
+from warpwise.write.layout import note_lines
+from warpwise.write.printer import KernelPrinter, Surroundings
+from warpwise.write.signature import Edit, Signature
+
+_BOM = b"\xef\xbb\xbf"
+
+
+@dataclass(frozen=True, slots=True)
+class Replacement:
+    """`original` is the kernel that was read at `placement`."""
+
+    placement: Placement
+    original: KernelDescriptor
+    kernel: KernelDescriptor
+    notes: Sequence[str] = ()
+
+
+def splice(contents: bytes, replacements: Sequence[Replacement]) -> bytes:
+    edits: list[Edit] = []
+    declared: set[str] = set()
+    for replacement in sorted(replacements, key=lambda each: each.placement.start):
+        edits += _edits(contents, replacement, declared)
+    pieces, done = [], 0
+    for start, end, text in sorted(edits, key=lambda edit: edit[:2]):
+        pieces += [contents[done:start], text]
+        done = end
+    return b"".join([*pieces, contents[done:]])
+
+
+def _edits(contents: bytes, replacement: Replacement, declared: set[str]) -> list[Edit]:
+    """`declared` gathers the names that the edits add to the file."""
+    placement, original, kernel = replacement.placement, replacement.original, replacement.kernel
+    line_end = re.compile(rb"\r?\n").search(contents, placement.start) or re.search(rb"\r?\n", contents)
+    newline = line_end[0] if line_end else b"\n"
+    line_start = _line_start(contents, placement.start)
+    margin = _indentation(contents[line_start : placement.start])
+    inner = _body_indentation(contents, placement)
+    step = inner[len(margin) :] if inner.startswith(margin) and inner != margin else "  "
+
+    def encoded(lines: Sequence[str]) -> bytes:
+        text = "".join(f"{line}\n" for line in lines)
+        return text.encode(errors="surrogateescape").replace(b"\n", newline)
+
+    signature = Signature(contents, placement, original, kernel)
+    printer = KernelPrinter(kernel, CUDA, Surroundings(original, signature.kept, placement.reserved | declared, step))
+    declared.update(printer.new_names)
+    preamble = [line and margin + line for paragraph in printer.preamble for line in (*paragraph, "")]
+    notes = note_lines(replacement.notes, margin)
+    if not contents[line_start : placement.start].strip():
+        above = _above_comments(contents, line_start)
+        edits = [Edit(above, above, encoded(preamble)), Edit(line_start, line_start, encoded(notes))]
+    elif preamble or notes:
+        edits = [Edit(placement.start, placement.start, encoded(["", *preamble, *notes]) + margin.encode())]
+    else:
+        edits = []
+    edits += signature.edits(printer, newline)
+    if len(signature.kept) < _parameter_count(original) or not _has_same_body(original, kernel):
+        checks = [margin + step + _assertion(condition) for condition in placement.pinned]
+        lines = ["{", *checks, *printer.body(margin + step, placement.comments)]
+        edits.append(Edit(*placement.body, encoded(lines) + f"{margin}}}".encode()))
+    return edits
+
+
+def _parameter_count(kernel: KernelDescriptor) -> int:
+    return len(kernel.scalars) + sum(binding.origin is Origin.PARAMETER for binding in kernel.bindings)
+
+
+def _has_same_body(original: KernelDescriptor, kernel: KernelDescriptor) -> bool:
+    """Whether they differ only in what the signature says."""
+    before = {binding.slot: binding for binding in original.bindings if binding.origin is Origin.PARAMETER}
+    bindings = tuple(
+        replace(binding, visibility=old.visibility, restrict=old.restrict, element_count=old.element_count)
+        if (old := before.get(binding.slot))
+        else binding
+        for binding in kernel.bindings
+    )
+    plain = replace(kernel, bindings=bindings, max_threads=original.max_threads, workgroup_size=original.workgroup_size)
+    return plain == original
+
+
+def _assertion(condition: str) -> str:
+    return f'static_assert({condition}, "warpwise relied on this: optimize the original again");'
+
+
+def _line_start(contents: bytes, offset: int) -> int:
+    return contents.rfind(b"\n", 0, offset) + 1 or len(_BOM) * contents.startswith(_BOM)
+
+
+def _indentation(line: bytes) -> str:
+    return line[: len(line) - len(line.lstrip(b" \t"))].decode()
+
+
+def _body_indentation(contents: bytes, placement: Placement) -> str:
+    lines = contents[slice(*placement.body)].split(b"\n")[1:]
+    code = (line for line in lines if line.strip() and not line.lstrip().startswith((b"#", b"/", b"*")))
+    return _indentation(next(code, b""))
+
+
+def _above_comments(contents: bytes, line_start: int) -> int:
+    """Where the `//` lines begin that describe the definition."""
+    while line_start > len(_BOM):
+        previous = _line_start(contents, line_start - 1)
+        line = contents[previous:line_start]
+        continued = contents[max(previous - 3, 0) : previous].rstrip(b"\r\n").endswith(b"\\")
+        if not line.lstrip().startswith(b"//") or b"*/" in line or continued:
+            break
+        line_start = previous
+    return line_start
