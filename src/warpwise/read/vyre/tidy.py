@@ -1,0 +1,83 @@
+"""Drops the carriers that nothing reads, and folds each value that is used once into its user."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from warpwise.ir.exprs import Apply, Expr, Var, substitute, variables
+from warpwise.ir.ops import For, If, Let, Op, Opaque, Region
+from warpwise.ir.walk import expand, map_operands, map_regions, operands, regions, uses, walk
+
+# Much of the compiler recurses over expressions, so a long chain is cut into pieces.
+_DEEPEST_EXPRESSION = 12
+
+
+def tidy(body: Region, pinned: set[Var], joining: set[Var]) -> Region:
+    """`pinned` values stay `Let`s. `joining` ones are conversions that go if their carrier does."""
+    live = _live(body, joining)
+    body = expand(body, lambda op: _pruned(op, live, joining))
+    return _folded(body, {var for var, count in Counter(uses(body)).items() if count == 1} - pinned)
+
+
+def _live(body: Region, joining: set[Var]) -> set[Var]:
+    needed: list[Expr] = []
+    sources: defaultdict[Var, list[Expr]] = defaultdict(list)  # what a variable needs if it is needed itself
+    for op in walk(body.ops):
+        if isinstance(op, If):
+            needed.append(op.condition)
+            for region in regions(op):
+                for result, value in zip(op.results, region.values, strict=False):
+                    sources[result].append(value)
+        elif isinstance(op, For):
+            needed += [op.start, op.condition]
+            for at, carry in enumerate(op.carried):
+                sources[carry.result].append(carry.variable)
+                sources[carry.variable] += [carry.initial, *op.body.values[at : at + 1]]
+        elif isinstance(op, Opaque) and joining.intersection(op.results):
+            sources[op.results[0]] += op.operands
+        else:
+            needed += operands(op)
+    live: set[Var] = set()
+    while needed:
+        for var in variables(needed.pop()):
+            live.add(var)
+            needed += sources.pop(var, ())
+    return live
+
+
+def _pruned(op: Op, live: set[Var], joining: set[Var]) -> list[Op]:
+    if isinstance(op, If):
+        kept = [at for at, result in enumerate(op.results) if result in live]
+        op = replace(op, results=tuple(op.results[at] for at in kept))
+    elif isinstance(op, For):
+        kept = [at for at, carry in enumerate(op.carried) if carry.variable in live]
+        op = replace(op, carried=tuple(op.carried[at] for at in kept))
+    else:
+        return [] if isinstance(op, Opaque) and joining.intersection(op.results) - live else [op]
+    return [
+        map_regions(op, lambda inner: replace(inner, values=inner.values and tuple(inner.values[at] for at in kept)))
+    ]
+
+
+def _depth(expr: Expr) -> int:
+    return 1 + max(map(_depth, expr.operands)) if isinstance(expr, Apply) else 0
+
+
+def _folded(region: Region, used_once: set[Var]) -> Region:
+    """A value that only a nested region uses stays a `Let`, since folding could move its work into a loop."""
+    waiting: dict[Expr, Expr] = {}
+    folded: set[Var] = set()
+
+    def fold(expr: Expr) -> Expr:
+        found = [var for var in variables(expr) if var in waiting]
+        folded.update(found)
+        return substitute(expr, waiting) if found else expr
+
+    ops = []
+    for original in region.ops:
+        ops.append(op := map_regions(map_operands(original, fold), lambda inner: _folded(inner, used_once)))
+        if isinstance(op, Let) and op.result in used_once and _depth(op.value) < _DEEPEST_EXPRESSION:
+            waiting[op.result] = op.value
+    values = tuple(map(fold, region.values))
+    return Region(tuple(op for op in ops if not (isinstance(op, Let) and op.result in folded)), values, region.exit)
