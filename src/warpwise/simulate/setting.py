@@ -1,0 +1,25 @@
+"""What a run needs to be told besides the launch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from warpwise.ir.types import Type
+from warpwise.simulate.contents import Filling
+
+DEFAULT_FUEL = 20_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    blocks: Sequence[int] | None = None  # linear ids; None for all
+    count: bool = False
+    seed: int = 0
+    filling: Filling = Filling.SMALL
+    fuel: int = DEFAULT_FUEL  # steps, for each batch
+    patience: int | None = None  # the steps after which loops are cut short, to get to what follows them
+    stop_at_race: bool = True
+    aliases: Mapping[str, str] = field(default_factory=dict)  # a buffer, and the one whose memory it shares
+    unaligned: bool = False  # pointer parameters are aligned only as far as their type demands
+    element_types: Mapping[str, Type] = field(default_factory=dict)  # to make up contents by, if not the kernel's

@@ -1,0 +1,203 @@
+"""Loads, stores and atomics: from subscripts to cells, and from cells to values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpwise.hardware import counting
+from warpwise.ir.arithmetic import DTYPES, Value
+from warpwise.ir.kernel import MemoryClass, accessed_type
+from warpwise.ir.ops import Access, Atomic, Load, Store
+from warpwise.ir.types import Foreign, Scalar, Type, Vector
+from warpwise.simulate.atomics import apply_atomics
+from warpwise.simulate.batch import Integers
+from warpwise.simulate.faults import FaultKind, Stop
+from warpwise.simulate.frame import Frame, Lanes
+from warpwise.simulate.memory import ADDRESS_SPACE, Memory
+from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.races import Use
+from warpwise.simulate.storage import PagedStorage
+from warpwise.simulate.values import DEFINED, Doubtful, bare, doubt, source_of
+
+_SPACES: dict[MemoryClass, counting.Space] = {
+    MemoryClass.GLOBAL: "global",
+    MemoryClass.SHARED: "shared",
+    MemoryClass.CONSTANT: "constant",
+    MemoryClass.TEXTURE: "texture",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    requests: int = 0
+    transactions: int = 0
+    ideal_transactions: int = 0
+    l1_cycles: int = 0
+
+
+def lane_dtype(type: Type) -> np.dtype[Any]:
+    """Of a value, or of each lane of a vector. A foreign value is only ever moved, so it is just bits."""
+    if isinstance(type, Scalar | Vector):
+        return DTYPES[type.element if isinstance(type, Vector) else type]
+    if isinstance(type, Foreign) and type.size in (1, 2, 4, 8):
+        return np.dtype(f"u{type.size}")
+    raise Stop(FaultKind.CANNOT_RUN, f"a value of type `{getattr(type, 'name', type)}` cannot be simulated")
+
+
+class Site:
+    """One access of the kernel, in one run."""
+
+    def __init__(self, op: Access, program: Program, memory: Memory, count: bool) -> None:
+        self._op, self._program, self._memory = op, program, memory
+        self._view = view = memory.views[op.address.slot]
+        self._storage = view.allocation.storage
+        self._use = Use.READ if isinstance(op, Load) else Use.WRITE if isinstance(op, Store) else Use.ATOMIC
+        self._type = accessed_type(op)
+        self._dtype = lane_dtype(self._type)
+        if not view.binding.element_type.size:
+            raise Stop(FaultKind.CANNOT_RUN, f"the size of the elements of `{view.binding.name}` is not known")
+        layout, cell_size = program.layouts[op], self._storage.cell_size
+        self._span = self._type.size // cell_size
+        self._offset = layout.offset // cell_size
+        self._terms = [(program.evaluators[id(subscript)], stride // cell_size) for subscript, stride in layout.terms]
+        parts = (view.skew, layout.offset, *(stride for _, stride in layout.terms))
+        self._may_be_misaligned = any(part % self._type.align for part in parts)
+        self._is_local = is_local(view.binding)
+        self._tracks_unwritten = self._is_local and memory.tracks_unwritten
+        self._is_plain_table = not (view.allocation.history or self._may_be_misaligned) and self._span == 1
+        self._space = _SPACES.get(view.binding.memory_class) if count else None
+        self.count = Count()
+
+    def load(self, frame: Frame) -> Value:
+        cells = self._cells(frame)
+        storage = self._storage
+        if (
+            not cells.ndim
+            and self._is_plain_table
+            and 0 <= cells < self._view.cells
+            and isinstance(storage, PagedStorage)
+        ):
+            position = storage.locate_one(int(cells))
+            storage.column("read", bool)[position] = True
+            if not isinstance(self._type, Vector):
+                self._tally(frame.active, cells)
+                return storage.data[position].view(self._dtype)
+        lanes, positions = self._reach(frame, cells)
+        return self._loaded(lanes, positions, storage.data[positions])
+
+    def store(self, frame: Frame, value: Value) -> None:
+        lanes, positions = self._reach(frame, self._cells(frame))
+        if not self._is_local:
+            value = frame.definite(value, "stores")
+        parts = value if type(value) is tuple else (value,)
+        self._storage.data[positions] = _interleave([lanes.pick(bare(part)) for part in parts]).view(
+            self._storage.cell_type
+        )
+        if self._tracks_unwritten:
+            defined: Value = True
+            if Doubtful in map(type, parts):
+                sources = _interleave([lanes.pick(source_of(part)) for part in parts])
+                defined = (sources == DEFINED).repeat(self._span // len(parts))
+            self._storage.column("defined", bool)[positions] = defined
+
+    def update(self, frame: Frame, value: Value, expected: Value) -> tuple[Value, int]:
+        """Returns the old values, and how many rounds the lanes took."""
+        assert isinstance(self._op, Atomic)
+        lanes, positions = self._reach(frame, self._cells(frame))
+        data, by_lane = self._storage.data, positions.reshape(-1, self._span)
+        _, first, targets = np.unique(by_lane[:, 0], return_index=True, return_inverse=True)
+        distinct = by_lane[first].ravel()
+        words = data[distinct].view(self._dtype)
+        needs_old = self._op.result in self._program.used
+        old, rounds = apply_atomics(self._op.kind, words, targets, lanes.pick(value), lanes.pick(expected), needs_old)
+        data[distinct] = words.view(data.dtype)
+        return self._loaded(lanes, positions, old.view(data.dtype)), rounds
+
+    def _cells(self, frame: Frame) -> Value:
+        total: Value = None
+        for subscript, stride in self._terms:
+            term = subscript(frame)
+            if type(term) is Doubtful:
+                term = frame.definite(term, "computes an address from")
+            is_wide = term.itemsize == 8
+            term = term.astype(np.int64, copy=False)
+            if stride != 1:
+                if is_wide:  # keep the product from wrapping back into range
+                    term = np.maximum(np.minimum(term, ADDRESS_SPACE // stride + 1), -ADDRESS_SPACE // stride)
+                term = term * stride
+            total = term if total is None else total + term
+        return total + self._offset if self._offset else total
+
+    def _reach(self, frame: Frame, every_lanes_cell: Value) -> tuple[Lanes, Integers]:
+        """The lanes whose access takes place, and the positions of their cells, lane by lane."""
+        lanes, view, span = frame.active, self._view, self._span
+        frame.batch.require_present(lanes.threads)
+        cells = lanes.pick(every_lanes_cell)
+        highest = int(cells.view(np.uint64).max()) + span - 1
+        if highest >= view.cells:
+            inside = self._memory.in_range(view, cells, span, lanes.threads, self._use)
+            lanes, cells = lanes.where(lanes.spread(inside)), cells[inside]
+            if not lanes.count:
+                return lanes, cells
+            highest = int(cells.max()) + span - 1
+        if self._may_be_misaligned:
+            self._require_aligned(lanes, cells)
+        self._tally(lanes, every_lanes_cell)
+        threads = lanes.threads
+        if span > 1:
+            cells, threads = (cells[:, None] + np.arange(span)).ravel(), threads.repeat(span)
+        return lanes, self._memory.touch(self._op, view, cells, highest, threads, self._use)
+
+    def _require_aligned(self, lanes: Lanes, cells: Integers) -> None:
+        off = (cells * self._storage.cell_size + self._view.skew) & self._type.align - 1 != 0
+        if off.any():
+            access = f"{self._use.value} {self._type.size} bytes at {self._view.name_cell(cells[np.argmax(off)])}"
+            clause = f"{lanes.threads.first(off)} {access}, whose address is no multiple of {self._type.align}"
+            raise Stop(FaultKind.MISALIGNED, clause)
+
+    def _loaded(self, lanes: Lanes, positions: Integers, bits: NDArray[Any]) -> Value:
+        values = bits.view(self._dtype)
+        width = self._type.count if isinstance(self._type, Vector) else 1
+        parts = [lanes.spread(values[part::width]) for part in range(width)]
+        if self._tracks_unwritten and not (defined := self._storage.column("defined", bool)[positions]).all():
+            unwritten = ~defined.reshape(lanes.count, width, -1).all(axis=2)
+            sources: Value = unwritten * np.int32(self._program.numbers[self._op])
+            parts = [doubt(value, lanes.spread(sources[:, part])) for part, value in enumerate(parts)]
+        return tuple(parts) if isinstance(self._type, Vector) else parts[0]
+
+    def _tally(self, lanes: Lanes, cells: Value) -> None:
+        if self._space is None:
+            return
+        is_load = self._use is Use.READ
+        # A vector that is larger than its alignment moves in pieces.
+        piece = self._type.align if isinstance(self._type, Vector) else self._type.size
+        for offset in range(0, self._type.size, piece):
+            rows = np.where(lanes.mask, cells * self._storage.cell_size + offset, counting.IDLE)
+            rows, repeats = _distinct_requests(rows.reshape(-1, counting.WARP), lanes)
+            transactions, ideal = counting.transactions(self._space, rows, piece, is_load)
+            cycles = counting.l1_cycles(self._space, rows, piece, is_load)
+            self.count = Count(
+                self.count.requests + int(repeats.sum()),
+                self.count.transactions + int(transactions @ repeats),
+                self.count.ideal_transactions + int(ideal @ repeats),
+                self.count.l1_cycles + int(cycles @ repeats),
+            )
+
+
+def _interleave(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.stack(parts, axis=1).ravel()
+
+
+def _distinct_requests(rows: Integers, lanes: Lanes) -> tuple[Integers, Integers]:
+    """Requests that cost the same as all of `rows`, each with how many it stands for."""
+    if not lanes.is_whole:
+        rows = rows[lanes.mask.reshape(rows.shape).any(axis=1)]
+    elif ((rows - rows[:, :1]) == rows[0] - rows[0, 0]).all():
+        # Requests of one shape cost the same if they start at the same place in a line.
+        _, first, repeats = np.unique(rows[:, 0] % counting.LINE, return_index=True, return_counts=True)
+        return rows[first], repeats
+    return rows, np.ones(len(rows), np.int64)
