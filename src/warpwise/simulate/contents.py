@@ -106,4 +106,4 @@ def _scramble(bits: NDArray[Any]) -> NDArray[Any]:
     bits = bits * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> 30) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> 27) * np.uint64(0x94D049BB133111EB)
-    return bits ^ bits >> 31
+    return np.asarray(bits ^ bits >> 31)

@@ -1,0 +1,86 @@
+"""How two runs of one trial differ. Each answer is a clause about the second kernel, or None."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import gcd
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from warpwise.ir.arithmetic import DTYPES
+from warpwise.ir.types import U8, Scalar, Type
+from warpwise.simulate.batch import Integers
+from warpwise.simulate.contents import leaves, without_arrays
+from warpwise.simulate.faults import on_line
+from warpwise.simulate.run import Run
+from warpwise.simulate.storage import Footprint
+
+_NO_CELLS = np.zeros(0, np.int64)
+_UNTOUCHED = Footprint(8, _NO_CELLS, _NO_CELLS, np.zeros(0, np.uint64))
+
+
+class Differences:
+    """`types` has the element type of each buffer."""
+
+    def __init__(self, before: Run, after: Run, types: Mapping[str, Type]) -> None:
+        self._before, self._after, self._types = before, after, types
+        self._footprints: dict[str, tuple[Footprint, Footprint]] = {}
+        for name in dict.fromkeys((*before.buffers, *after.buffers)):
+            old, new = (run.footprint(name) if name in run.buffers else _UNTOUCHED for run in (before, after))
+            cell_size = gcd(old.cell_size, new.cell_size)
+            self._footprints[name] = old.split(cell_size), new.split(cell_size)
+
+    @property
+    def original_is_idle(self) -> bool:
+        return not any(len(old.written) for old, _ in self._footprints.values())
+
+    def added_barrier(self) -> str | None:
+        """A GPU need not wait for threads that have returned, but only newer ones promise that."""
+        added = self._after.partial_barriers
+        if added.total() <= self._before.partial_barriers.total():
+            return None
+        return f"has a barrier{on_line(added.most_common(1)[0][0])} that some threads return before"
+
+    def writes(self, whole_launch: bool) -> str | None:
+        for name, (old, new) in self._footprints.items():
+            old_bits, new_bits, cells = old.bits, new.bits, old.written
+            if not np.array_equal(old.written, new.written):
+                missing, extra = np.setdiff1d(old.written, new.written), np.setdiff1d(new.written, old.written)
+                # A sample of the blocks proves nothing if the kernels share the work out among blocks differently.
+                if whole_launch or not (len(missing) and len(extra)):
+                    if len(extra):
+                        return f"writes {self._element(name, extra[0])}, which the original does not"
+                    return f"does not write {self._element(name, missing[0])}"
+                cells, in_old, in_new = np.intersect1d(old.written, new.written, return_indices=True)
+                old_bits, new_bits = old_bits[in_old], new_bits[in_new]
+            if difference := self._bits(name, cells, old_bits, new_bits):
+                return difference
+        return None
+
+    def reads(self, lengths: Mapping[str, int]) -> str | None:
+        """Reading is free within `lengths`, which count bytes."""
+        for name, (old, new) in self._footprints.items():
+            undeclared = new.read[new.read >= lengths.get(name, 0) // new.cell_size]
+            if len(extra := np.setdiff1d(undeclared, old.read, assume_unique=True)):
+                return f"reads {self._element(name, extra[0])}, which the original does not"
+        return None
+
+    def _bits(self, name: str, cells: Integers, old: NDArray[Any], new: NDArray[Any]) -> str | None:
+        differing = np.flatnonzero(old != new)
+        if not len(differing):
+            return None
+        element = without_arrays(self._types[name])
+        scalars = {offset: scalar for offset, scalar in leaves(element) if scalar.size == old.itemsize}
+        for at in differing:
+            scalar: Scalar | None = scalars.get(int(cells[at]) * old.itemsize % max(element.size, 1))
+            wanted, got = (bits[at].view(DTYPES[scalar]) if scalar else bits[at] for bits in (old, new))
+            # Which NaN comes out of an operation is up to the processor.
+            if not (scalar and scalar.is_float and np.isnan(wanted) and np.isnan(got)):
+                return f"leaves {got!s} in {self._element(name, cells[at])}, where the original leaves {wanted!s}"
+        return None
+
+    def _element(self, name: str, cell: int) -> str:
+        cell_size = self._footprints[name][0].cell_size
+        return f"`{name}[{int(cell) * cell_size // max(self._types.get(name, U8).size, 1)}]`"

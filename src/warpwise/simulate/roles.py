@@ -1,0 +1,88 @@
+"""What each scalar parameter is for, as far as choosing its values goes. A wrong guess only wastes trials."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import log, prod
+
+from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Apply, Const, Var, nodes
+from warpwise.ir.launch import Launch
+from warpwise.ir.operators import COMPARISONS
+from warpwise.ir.ops import Loop
+from warpwise.ir.types import Scalar
+from warpwise.simulate.influence import Sources
+from warpwise.simulate.program import Program
+
+_MOST_ITEMS_PER_THREAD = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    """The product of these scalars bounds the work along an axis of the grid."""
+
+    names: tuple[str, ...]
+    axis: int
+    items_per_thread: int
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    types: dict[str, Scalar]
+    extents: tuple[Extent, ...]
+    trip_counts: tuple[str, ...]  # an extent may be one too
+    axes: tuple[int, ...]  # of the grid, that the kernel tells apart
+    constants: tuple[int | float, ...]  # that it compares something with
+
+    @property
+    def extent_names(self) -> list[str]:
+        return list(dict.fromkeys(name for extent in self.extents for name in extent.names))
+
+    @property
+    def pure_trip_counts(self) -> list[str]:
+        return [name for name in self.trip_counts if name not in self.extent_names]
+
+
+def find_roles(program: Program, launch: Launch) -> Roles:
+    scalars = [var for var in program.kernel.scalars if var.name in launch.scalars]
+    types = {var.name: var.type for var in scalars if var.name and isinstance(var.type, Scalar)}
+
+    def integers(sources: Sources) -> list[str]:
+        named = {source.name for source in sources if isinstance(source, Var)}
+        return [name for name, type in types.items() if name in named and type.is_integer]
+
+    extents: dict[Extent, None] = {}
+    for comparison in comparisons(program):
+        left, right = (program.influence.of([side]) for side in comparison.operands)
+        for position, bound in ((left, right), (right, left)):
+            if bound.isdisjoint((*BLOCK_IDS, *THREAD_IDS)) and (names := integers(bound)):
+                axes = (axis for axis in range(3) if BLOCK_IDS[axis] in position)
+                extents |= dict.fromkeys(_extent(names, axis, launch) for axis in axes)
+    trip_counts = integers(program.influence.of(op.condition for op in program.ops if isinstance(op, Loop)))
+    mentioned = {node for expr in program.exprs for node in nodes(expr) if not isinstance(node, Apply)}
+    used_axes = tuple(axis for axis in range(3) if BLOCK_IDS[axis] in mentioned)
+    return Roles(types, tuple(extents), tuple(trip_counts), used_axes, compared_constants(program))
+
+
+def comparisons(program: Program) -> Iterator[Apply]:
+    for node in (node for expr in program.exprs for node in nodes(expr)):
+        if isinstance(node, Apply) and node.operator in COMPARISONS:
+            yield node
+
+
+def compared_constants(program: Program) -> tuple[int | float, ...]:
+    sides = (side for comparison in comparisons(program) for side in comparison.operands)
+    return tuple(dict.fromkeys(side.value for side in sides if isinstance(side, Const)))
+
+
+def _extent(names: list[str], axis: int, launch: Launch) -> Extent:
+    """A bound on several scalars is like `width * height` or like `n - radius`: whichever fits the real launch."""
+    threads = launch.grid[axis] * launch.block[axis]
+
+    def items(factors: list[str]) -> int:
+        return prod(max(int(launch.scalars[name]), 1) for name in factors)
+
+    largest = [max(names, key=lambda name: launch.scalars[name])]
+    factors = min(largest, names, key=lambda factors: abs(log(items(factors) / threads)))
+    per_thread = round(items(factors) / threads)
+    return Extent(tuple(factors), axis, per_thread if 1 <= per_thread <= _MOST_ITEMS_PER_THREAD else 1)

@@ -1,0 +1,236 @@
+"""The launches on which two kernels are compared: small, odd and always the same."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from itertools import count
+from math import lcm, prod
+from random import Random
+
+from warpwise.ir.kernel import Dim3
+from warpwise.ir.launch import Buffer, Launch
+from warpwise.simulate.contents import Filling
+from warpwise.simulate.program import Program
+from warpwise.simulate.roles import compared_constants, find_roles
+
+_MOST_LANES = 8192
+_MOST_LANES_IN_LONG_LOOPS = 2048
+_LONG_LOOP = 100
+_LARGEST_BLOCK = 1024
+_SHORT_TRIPS = (5, 3, 7, 2)
+
+
+class Fit(Enum):
+    """How a trial's extents relate to its grid."""
+
+    RAGGED = auto()
+    EXACT = auto()
+    SHORT_GRID = auto()
+    TINY = auto()  # and the grid is oversized
+    SINGLE = auto()
+
+
+class Rest(Enum):
+    """The values of the integers that are neither extents nor trip counts."""
+
+    REAL = auto()
+    ROOMY = auto()  # beyond every extent, as a pitch must be
+    SMALL = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    launch: Launch
+    filling: Filling = Filling.SMALL
+    blocks: tuple[int, ...] | None = None  # None for all
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    unaligned: bool = False
+
+    def __str__(self) -> str:
+        launch = self.launch
+        grid, block = (
+            "x".join(map(str, shape[: 3 if shape[2] > 1 else 2])).removesuffix("x1")
+            for shape in (launch.grid, launch.block)
+        )
+        parts = [f"{name}={value}" for name, value in launch.scalars.items()]
+        parts += [f"`{name}` and `{home}` one buffer" for name, home in self.aliases.items()]
+        parts += ["buffers that are only aligned to their elements"] * self.unaligned
+        return ", ".join([*parts, f"grid {grid} and block {block}"])
+
+
+def sample_blocks(grid: Dim3) -> tuple[int, ...]:
+    """The first block, the last along each axis, and the very last: the ragged ones are among them."""
+    x, y, z = grid
+    return tuple(sorted({0, x - 1, (y - 1) * x, (z - 1) * x * y, x * y * z - 1}))
+
+
+class Planner:
+    def __init__(self, original: Program, other: Program, launch: Launch, may_alias: Sequence[tuple[str, str]]) -> None:
+        self._real, self._may_alias = launch, may_alias
+        self._roles = find_roles(original, launch)
+        self._constants = [*self._roles.constants, *compared_constants(other), 0, 1]
+        self._random = Random(0)
+        self._turns = count()
+        self._shapes = [] if original.kernel.workgroup_size else _other_shapes(launch.block)
+        # A buffer whose length the kernel asks for must have one.
+        asked = {program.kernel.binding(slot).name for program in (original, other) for slot in program.measured}
+        self._unsized = {
+            binding.name: binding.element_type.size
+            for binding in original.kernel.bindings
+            if binding.name in asked and binding.name not in launch.buffers and binding.size is None
+        }
+
+    def essential(self) -> Iterator[Trial]:
+        """One for each promise. They run whatever they cost."""
+        yield self._trial(Fit.RAGGED, 37)
+        yield self._real_launch()
+        for shape in self._shapes[:1]:
+            yield self._trial(Fit.RAGGED, 5, block=shape)
+        yield replace(self._trial(Fit.EXACT, 8, Rest.ROOMY, Filling.ASCENDING), unaligned=True)
+        for first, second in self._may_alias:
+            for fit in (Fit.SINGLE, Fit.TINY, Fit.RAGGED):
+                yield replace(self._trial(fit, 5), aliases={second: first})
+
+    def further(self) -> Iterator[Trial]:
+        """The most telling first, since they run only while there is time."""
+        yield self._trial(Fit.TINY, 3, Rest.SMALL, Filling.TINY)
+        yield self._trial(Fit.RAGGED, 0, Rest.REAL, Filling.EXTREME)
+        yield self._trial(Fit.SHORT_GRID, 1, Rest.ROOMY, Filling.WIDE)
+        yield self._trial(Fit.TINY, 2, Rest.ROOMY, Filling.EXTREME)
+        for name in self._roles.extent_names:
+            yield self._trial(Fit.TINY, 3, fixed={name: 0})
+        for name in self._roles.trip_counts:
+            if self._roles.types[name].is_signed:
+                yield self._trial(Fit.TINY, 3, fixed={name: -3})
+        yield self._trial(Fit.EXACT, 64, Rest.REAL, Filling.WIDE)
+        yield self._scaled_down()
+        for shape in self._shapes[1:]:
+            yield self._trial(Fit.RAGGED, 3, Rest.ROOMY, block=shape)
+        yield self._trial(Fit.SINGLE, 17, Rest.SMALL, Filling.ASCENDING)
+        for trips, fit in ((263, Fit.RAGGED), (523, Fit.TINY), (256, Fit.EXACT)):
+            for _ in self._roles.pure_trip_counts or self._roles.trip_counts[:1]:
+                yield self._trial(fit, trips, Rest.ROOMY)
+        if self._real.blocks > 1:
+            yield replace(self._real_launch(), blocks=(0,))
+
+    def searching(self) -> Iterator[Trial]:
+        """Without end, to reach code that the others missed: the scalars lie around the kernels' own constants."""
+        pick = self._random.choice
+        for turn in count():
+            fixed: dict[str, int | float] = {}
+            for name, type in self._roles.types.items():
+                if self._random.random() < 0.4:
+                    value = pick(self._constants)
+                    if type.is_float:
+                        fixed[name] = float(value)
+                    elif isinstance(value, int):
+                        fixed[name] = min(max(value + pick((-1, 0, 0, 1)), type.limits[0]), type.limits[1])
+            block = pick(self._shapes) if self._shapes and turn % 3 == 0 else None
+            trips = pick((0, 1, 2, 4, 7, 16, 31, 32, 33, 67, 128, 131, 263))
+            yield self._trial(pick(list(Fit)), trips, pick(list(Rest)), pick(list(Filling)), block, fixed)
+
+    def _trial(
+        self,
+        fit: Fit,
+        trips: int,
+        rest: Rest = Rest.REAL,
+        filling: Filling = Filling.SMALL,
+        block: Dim3 | None = None,
+        fixed: Mapping[str, int | float] | None = None,
+    ) -> Trial:
+        block, turn = block or self._real.block, next(self._turns)
+        sizes = self._extents(fit, block, turn)
+        if trips >= _LONG_LOOP:
+            sizes |= {name: max(sizes[name], trips) for name in self._roles.trip_counts if name in sizes}
+        # Loops may be nested, so only one is long at a time.
+        loops = self._roles.pure_trip_counts
+        for place, name in enumerate(loops):
+            sizes[name] = trips if place == turn % len(loops) else _SHORT_TRIPS[place % len(_SHORT_TRIPS)]
+        scalars = {**self._real.scalars, **self._others(rest, max(sizes.values(), default=0)), **sizes, **(fixed or {})}
+        grid = self._grid(fit, block, scalars, _MOST_LANES_IN_LONG_LOOPS if trips >= _LONG_LOOP else _MOST_LANES)
+        launch = replace(self._real, grid=grid, block=block, scalars=scalars)
+        if turn % 2:  # given contents fit the real sizes, and may fault with any others
+            launch = replace(launch, buffers={name: Buffer(given.size) for name, given in launch.buffers.items()})
+        if block != self._real.block:
+            launch = replace(launch, dynamic_shared=None)
+        return Trial(self._with_lengths(launch, fit), filling)
+
+    def _extents(self, fit: Fit, block: Dim3, turn: int) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for place, extent in enumerate(self._roles.extents):
+            span = block[extent.axis] * extent.items_per_thread
+            whole_blocks = 1 + (place + turn) % 2
+            if fit is Fit.EXACT:
+                items = span * whole_blocks
+            elif fit in (Fit.TINY, Fit.SINGLE):
+                items = 1 if fit is Fit.SINGLE else 3 + 2 * (place % 3)
+            else:
+                items = span * whole_blocks + (self._random.randrange(span) | 1)
+            for left, name in zip(count(len(extent.names), -1), extent.names):
+                factor = max(int(items ** (1 / left)), 1)
+                sizes[name] = lcm(sizes.get(name, 1), factor) if fit is Fit.EXACT else max(sizes.get(name, 0), factor)
+                items = -(-items // factor)
+        return sizes
+
+    def _others(self, rest: Rest, largest: int) -> dict[str, int | float]:
+        values: dict[str, int | float] = {}
+        for place, (name, type) in enumerate(self._roles.types.items() if rest is not Rest.REAL else ()):
+            if type.is_float:
+                values[name] = round(self._random.uniform(-2, 2), 2)
+            elif rest is Rest.ROOMY and type.size >= 4:
+                values[name] = (largest | 1) + 2 * place + 2
+            else:
+                values[name] = self._random.randint(0, 1) if not type.is_integer else self._random.randint(1, 5)
+        return values
+
+    def _grid(self, fit: Fit, block: Dim3, scalars: Mapping[str, int | float], most_lanes: int) -> Dim3:
+        grid = [1, 1, 1]
+        for axis in self._roles.axes:
+            needs = [
+                -(-prod(int(scalars[name]) for name in extent.names) // (block[axis] * extent.items_per_thread))
+                for extent in self._roles.extents
+                if extent.axis == axis
+            ]
+            needed = max(needs, default=1 if fit is Fit.SINGLE else 2 + (axis == 0))
+            grid[axis] = max(needed + {Fit.SHORT_GRID: -1, Fit.TINY: 1}.get(fit, 0), 1)
+        while prod(grid) * prod(block) > most_lanes and max(grid) > 2:
+            longest = grid.index(max(grid))
+            grid[longest] = max(min(grid[longest] - 1, most_lanes // prod(block)), 2)
+        return grid[0], grid[1], grid[2]
+
+    def _with_lengths(self, launch: Launch, fit: Fit) -> Launch:
+        threads = launch.blocks * launch.threads_per_block
+        length = {Fit.RAGGED: max(threads - 7, 1), Fit.SHORT_GRID: threads + 37, Fit.TINY: 5, Fit.SINGLE: 1}.get(
+            fit, threads
+        )
+        sized = {name: Buffer(length * size) for name, size in self._unsized.items()}
+        return replace(launch, buffers={**launch.buffers, **sized})
+
+    def _real_launch(self) -> Trial:
+        """Very long loops are shortened, but keep their remainder."""
+        real, loops = self._real, self._roles.pure_trip_counts
+        shortened = {name: 128 + real.scalars[name] % 128 for name in loops if real.scalars[name] > 256}
+        launch = self._with_lengths(replace(real, scalars={**real.scalars, **shortened}), Fit.EXACT)
+        is_small = real.blocks * real.threads_per_block <= _MOST_LANES
+        return Trial(launch, blocks=None if is_small else sample_blocks(real.grid))
+
+    def _scaled_down(self) -> Trial:
+        """The real launch in small, for kernels that rely on sizes that match each other and the grid."""
+        real = self._real
+        divisor = max(min((blocks for blocks in real.grid if blocks > 1), default=2) // 2, 1)
+        scalars = {
+            name: value // divisor if isinstance(value, int) and value % divisor == 0 else value
+            for name, value in real.scalars.items()
+        }
+        x, y, z = (-(-blocks // divisor) for blocks in real.grid)
+        launch = self._with_lengths(replace(real, grid=(x, y, z), scalars=scalars), Fit.EXACT)
+        is_small = launch.blocks * launch.threads_per_block <= _MOST_LANES
+        return Trial(launch, Filling.ASCENDING, None if is_small else sample_blocks(launch.grid))
+
+
+def _other_shapes(block: Dim3) -> list[Dim3]:
+    x, y, z = block
+    shapes = [(x // 2, y, z), (2 * x, y, z), (x, y // 2, z), (x, 2 * y, z) if y > 1 else block, (x, y, z // 2)]
+    return [shape for shape in shapes if shape != block and 0 < prod(shape) <= _LARGEST_BLOCK]
