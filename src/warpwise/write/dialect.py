@@ -47,6 +47,7 @@ class Dialect:
     align: str
     address_spaces: Mapping[MemoryClass, str]
     keywords: frozenset[str]
+    file_scope: frozenset[str]  # names that only a local variable or a function can take
     predefined: re.Pattern[str]  # the macros and types that a compiler may know before it reads a file
 
     @cached_property
@@ -101,8 +102,11 @@ _CUDA_KEYWORDS = """
     namespace new noexcept not not_eq nullptr operator or or_eq private protected public register reinterpret_cast
     requires return short signed sizeof static static_assert static_cast struct switch template this thread_local throw
     true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
-    threadIdx blockIdx blockDim gridDim warpSize dim3 size_t tex1Dfetch main std
+    threadIdx blockIdx blockDim gridDim warpSize dim3 size_t tex1Dfetch
     assert errno linux unix stdin stdout stderr NULL EOF NAN INFINITY BUFSIZ MAXFLOAT
+"""
+_C_LIBRARY = """
+    main std j0 j1 jn y0 y1 yn gamma norm remainder nan index time clock rand random div free exit system select remove
 """
 
 CUDA = Dialect(
@@ -172,7 +176,7 @@ CUDA = Dialect(
     read_only_load="__ldg({})",
     texture_load="tex1Dfetch<{}>({}, {})",
     texture_type="cudaTextureObject_t",
-    async_test="__CUDA_ARCH__ >= 800",
+    async_test="__CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ >= 11",
     async_copy=(
         'asm volatile("cp.async.ca.shared.global [%0], [%1], {size};"',
         '             :: "r"((unsigned)__cvta_generic_to_shared({destination})),',
@@ -191,6 +195,7 @@ CUDA = Dialect(
         MemoryClass.SCRATCH: "",
     },
     keywords=frozenset(_CUDA_KEYWORDS.split()),
+    file_scope=frozenset(_C_LIBRARY.split()),
     predefined=re.compile(
         r"(make_)?(u?(char|short|int|long|longlong)|float|double)[1-4]|cuda[A-Z]\w*|CUDA(RT)?_\w+"
         r"|(FLT|L?DBL|FP|HUGE|EXIT|SEEK)_[A-Z_0-9]+|M_(E|PI|LOG|LN|SQRT|[12]_)\w*|CHAR_BIT"

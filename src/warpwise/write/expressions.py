@@ -114,7 +114,7 @@ class ExpressionPrinter:
         if name := self.symbols.constants.get((const.name, const)):
             return Code(name)
         if not math.isfinite(const.value):  # not every compiler has `INFINITY` and `NAN`
-            bits = build.const(int(np.float32(const.value).view(np.uint32)), U32)
+            bits = f"{int(np.float32(const.value).view(np.uint32)):#x}{self.dialect.suffixes[U32]}"
             single = self._call(self.dialect.bitcasts[U32, F32], [bits])
             return single if const.type is F32 else self._cast(single, F64)
         text = literal(const, self.dialect)
@@ -152,7 +152,8 @@ class ExpressionPrinter:
             return self._library_call(name, node)
         if operator in _PREFIXES:
             inner = self.code(first)
-            return Code(_PREFIXES[operator] + inner.at(Level.ATOM), Level.PREFIX)
+            doubled = inner.text[0] == "-"
+            return Code(_PREFIXES[operator] + inner.at(Level.ATOM if doubled else Level.PREFIX), Level.PREFIX)
         if operator in INFIX:
             left, right = self.operands(node)
             return _infix(operator, self.code(left), self.code(right), chains=_is_applied(left, operator))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from warpwise.ir.exprs import Call, Const, Expr, Function, nodes
 from warpwise.ir.kernel import KernelDescriptor
-from warpwise.ir.ops import Access, AsyncCopy, Load, Region
+from warpwise.ir.ops import Access, Load, Region
 from warpwise.ir.types import Struct, Type, innermost
 from warpwise.ir.walk import operands, regions
 from warpwise.write.lowered import StartCopy
@@ -28,9 +28,6 @@ class Mentions:
             elif isinstance(op, StartCopy):
                 self._touch(op.source.slot, writes=False)
                 self._touch(op.destination.slot, writes=True)
-            elif isinstance(op, AsyncCopy):
-                self._touch(op.source, writes=False)
-                self._touch(op.destination, writes=True)
             for expr in operands(op):
                 self._expr(expr)
             for inner in regions(op):

@@ -47,9 +47,10 @@ class KernelPrinter:
             kernel, dialect, self._symbols, self._program.nesting.inlined, self._program.homes.of
         )
         self.new_names: list[str] = []  # at file scope
+        self._outside = set(dialect.file_scope)
         self._adopt_surroundings()
         new_parameters = self._name_parameters()
-        self.name = kernel.name if around.original else self._file_name(kernel.name, may_be_taken=True)
+        self.name = self._kernel_name()
         self.preamble = self._declare_outside()  # paragraphs of lines
         self.parameters = {item.name or "": self._parameter(item) for item in new_parameters}  # those to declare
 
@@ -86,9 +87,18 @@ class KernelPrinter:
             self._symbols.hidden.add(re.split(r"\W", name)[0])
         return [item for item in items if item.name not in self.around.parameters]
 
-    def _file_name(self, hint: str, may_be_taken: bool = False) -> str:
-        is_parameter = may_be_taken and hint in self._symbols.hidden and hint not in self.dialect.library
-        self.new_names.append(hint if is_parameter else self._names.fresh(hint))
+    def _kernel_name(self) -> str:
+        """It may be that of a parameter, or overload a library function."""
+        name = self.kernel.name
+        if self.around.original is None or name != self.around.original.name:
+            name = Names(self.dialect, {"main", "std", *self.around.reserved}).fresh(name, may_hide_functions=True)
+        self._outside.add(name)
+        return name
+
+    def _file_name(self, hint: str) -> str:
+        while (name := self._names.fresh(hint)) in self._outside:
+            pass
+        self.new_names.append(name)
         return self.new_names[-1]
 
     def _parameter(self, item: BindingSlot | Var) -> str:
@@ -120,6 +130,8 @@ class KernelPrinter:
         tables = [binding for binding in self._bindings(Origin.FILE) if binding.slot not in symbols.buffers]
         for binding in tables:
             symbols.buffers[binding.slot] = self._file_name(binding.name)
+            if self.around.original and symbols.buffers[binding.slot] != binding.name:
+                raise Unsupported(f"the name `{binding.name}` is not free for a variable in this file")
         constants = [line for key in mentions.constants if key not in symbols.constants for line in self._constant(key)]
         structs = [self._struct(struct) for struct in mentions.structs if struct not in symbols.structs]
         variables = [line for binding in tables for line in self._wrapped("", self._variable(binding))]

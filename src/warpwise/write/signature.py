@@ -13,7 +13,8 @@ from warpwise.write.dialect import CUDA
 from warpwise.write.layout import WIDTH, columns
 from warpwise.write.printer import KernelPrinter
 
-_TOKEN = re.compile(rb"//(?:\\\r?\n|[^\n])*|/\*.*?\*/|[\w\x80-\xff$]+|\S", re.DOTALL)
+_BOUND = re.compile(rb"__launch_bounds__\s*\(([^(),]+)[,)]")
+_TOKEN = re.compile(rb"//(?:\\\r?\n|[^\n])*|/\*.*?\*/|&&|[\w\x80-\xff$]+|\S", re.DOTALL)
 
 
 class Edit(NamedTuple):
@@ -79,22 +80,33 @@ class Signature:
         declaration = self._declaration(name)
         return f"((unsigned char*){name})" if declaration and "void" in declaration.words else name
 
-    def edits(self, printer: KernelPrinter, newline: bytes) -> list[Edit]:
-        edits = self._qualifiers(printer)
-        if self._new.max_threads and not self._original.max_threads:
-            bounds = CUDA.launch_bounds.format(self._new.max_threads)
-            edits.append(Edit(self._placement.name, self._placement.name, f"{bounds} ".encode()))
+    def edits(self, printer: KernelPrinter, newline: bytes, keeps_body: bool) -> list[Edit]:
+        edits = self._qualifiers(printer, keeps_body) + self._launch_bounds()
+        if printer.name != self._original.name:
+            name = self._placement.name
+            edits.append(Edit(name, name + len(self._original.name.encode()), printer.name.encode()))
         if self._dropped or printer.parameters:
             edits += self._changed_list(dict(printer.parameters))
         return edits + self._line_breaks(edits, newline)
 
-    def _qualifiers(self, printer: KernelPrinter) -> list[Edit]:
+    def _launch_bounds(self) -> list[Edit]:
+        placement, wanted = self._placement, self._new.max_threads
+        if not wanted or wanted == self._original.max_threads:
+            return []
+        if not self._original.max_threads:
+            return [Edit(placement.name, placement.name, f"{CUDA.launch_bounds.format(wanted)} ".encode())]
+        if written := _BOUND.search(self._contents, placement.start, placement.body[0]):
+            return [Edit(*written.span(1), str(wanted).encode())]
+        raise Unsupported(f"the launch bounds of `{self._original.name}` are not written where they can be changed")
+
+    def _qualifiers(self, printer: KernelPrinter, keeps_body: bool) -> list[Edit]:
         before = {binding.name: binding for binding in self._original.bindings if binding.origin is Origin.PARAMETER}
         edits = []
         for binding in self._new.bindings:
             if binding.name in self.kept and (where := self._placement.pointers.get(binding.name)):
                 start, name = where
-                if self._gains_const(before[binding.name], binding, printer):
+                takes_const = not keeps_body or self._is_only_subscripted(binding.name)
+                if takes_const and self._gains_const(before[binding.name], binding, printer):
                     edits.append(Edit(start, start, b"const "))
                 if binding.restrict and not before[binding.name].restrict:
                     space = (
@@ -102,6 +114,12 @@ class Signature:
                     )
                     edits.append(Edit(name, name, f"{space}{CUDA.restrict} ".encode()))
         return edits
+
+    def _is_only_subscripted(self, name: str) -> bool:
+        """Otherwise the author's body may hand it to a pointer that is not `const`."""
+        words = [b"", *_TOKEN.findall(self._contents, *self._placement.body), b""]
+        around = (words[at - 1 : at + 2] for at, word in enumerate(words) if word == name.encode())
+        return all(before != b"&" and after == b"[" for before, _, after in around)
 
     def _gains_const(self, old: BindingSlot, new: BindingSlot, printer: KernelPrinter) -> bool:
         return printer.is_const(new) and old.visibility is not Visibility.READ_ONLY and not self._placement.redeclared

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from warpwise.ir.kernel import KernelDescriptor, Origin
 from warpwise.ir.source import Placement
 from warpwise.write.dialect import CUDA
-from warpwise.write.layout import note_lines
+from warpwise.write.layout import WIDTH, columns, note_lines, wrapped
 from warpwise.write.printer import KernelPrinter, Surroundings
 from warpwise.write.signature import Edit, Signature
 
+_MESSAGE = '"optimized for these values: run warpwise again"'
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -64,16 +65,13 @@ def _edits(contents: bytes, replacement: Replacement, declared: set[str]) -> lis
         edits = [Edit(placement.start, placement.start, encoded(["", *preamble, *notes]) + margin.encode())]
     else:
         edits = []
-    edits += signature.edits(printer, newline)
-    if len(signature.kept) < _parameter_count(original) or not _has_same_body(original, kernel):
-        checks = [margin + step + _assertion(condition) for condition in placement.pinned]
-        lines = ["{", *checks, *printer.body(margin + step, placement.comments)]
+    keeps_body = _has_same_body(original, kernel)
+    edits += signature.edits(printer, newline, keeps_body)
+    if not keeps_body:
+        inner = margin + step
+        lines = ["{", *_assertion(placement.pinned, inner, 2 * step), *printer.body(inner, placement.comments)]
         edits.append(Edit(*placement.body, encoded(lines) + f"{margin}}}".encode()))
     return edits
-
-
-def _parameter_count(kernel: KernelDescriptor) -> int:
-    return len(kernel.scalars) + sum(binding.origin is Origin.PARAMETER for binding in kernel.bindings)
 
 
 def _has_same_body(original: KernelDescriptor, kernel: KernelDescriptor) -> bool:
@@ -85,12 +83,18 @@ def _has_same_body(original: KernelDescriptor, kernel: KernelDescriptor) -> bool
         else binding
         for binding in kernel.bindings
     )
-    plain = replace(kernel, bindings=bindings, max_threads=original.max_threads, workgroup_size=original.workgroup_size)
-    return plain == original
+    shape = original.workgroup_size
+    plain = replace(kernel, name=original.name, max_threads=original.max_threads, workgroup_size=shape)
+    return replace(plain, bindings=bindings) == original
 
 
-def _assertion(condition: str) -> str:
-    return f'static_assert({condition}, "warpwise relied on this: optimize the original again");'
+def _assertion(conditions: Sequence[str], indent: str, continuation: str) -> list[str]:
+    if not conditions:
+        return []
+    # The message comes last and stays whole: a line cannot end inside a string.
+    *lines, last = wrapped(indent, f"static_assert({' && '.join(conditions)},", continuation)
+    ending = f"{last} {_MESSAGE});"
+    return [*lines, ending] if columns(ending) <= WIDTH else [*lines, last, f"{indent}{continuation}{_MESSAGE});"]
 
 
 def _line_start(contents: bytes, offset: int) -> int:

@@ -96,7 +96,7 @@ class Program:
             if otherwise and not then:
                 return [Branch(build.negate(op.condition), otherwise, [], line=line)]
             return [Branch(op.condition, then, otherwise, line=line)]
-        if self._used.isdisjoint(results(op)):
+        if not isinstance(op, Let) and self._used.isdisjoint(results(op)):
             return [Perform(op, line=line)]
         target, value = self.homes.of(results(op)[0]), op.value if isinstance(op, Let) else op
         return [] if self._is_in(value, target) else [Assign(target, value, line=line)]
