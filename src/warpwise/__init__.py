@@ -1,1 +1,67 @@
-"""A memory optimizer for GPU kernels."""
+"""A memory optimizer for GPU kernels. `__all__` is the whole public interface; docs/python.md explains it."""
+
+from warpwise.analysis.coalescing import CoalescingReport, CoalescingSite
+from warpwise.analysis.findings import Finding, Rule
+from warpwise.analysis.patterns import AccessPattern
+from warpwise.errors import WarpwiseError
+from warpwise.ir.builder import KernelBuilder
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Visibility
+from warpwise.read.source import SourceFile
+from warpwise.rewrite.placement.soa import BindingSplit, LayoutHint, LayoutPlan, SplitPlan
+from warpwise.rewrite.placement.texture import TextureCandidate, TexturePlan
+from warpwise.verbs.audit import AccessSite, Audit, KernelAudit, audit
+from warpwise.verbs.check import Check, check
+from warpwise.verbs.descriptors import (
+    analyze_coalescing,
+    analyze_texture_promotion,
+    aos_to_soa_promote,
+    const_buffer_promote,
+    plan_binding_splits,
+    shared_mem_promote,
+    split_bindings,
+    texture_promote,
+)
+from warpwise.verbs.load import load
+from warpwise.verbs.optimize import KernelOptimization, Optimization, optimize
+from warpwise.verbs.run import Ran, run
+
+__all__ = [
+    "AccessPattern",
+    "AccessSite",
+    "Audit",
+    "BindingSlot",
+    "BindingSplit",
+    "Check",
+    "CoalescingReport",
+    "CoalescingSite",
+    "Finding",
+    "KernelAudit",
+    "KernelBuilder",
+    "KernelDescriptor",
+    "KernelOptimization",
+    "LayoutHint",
+    "LayoutPlan",
+    "MemoryClass",
+    "Optimization",
+    "Ran",
+    "Rule",
+    "SourceFile",
+    "SplitPlan",
+    "TextureCandidate",
+    "TexturePlan",
+    "Visibility",
+    "WarpwiseError",
+    "analyze_coalescing",
+    "analyze_texture_promotion",
+    "aos_to_soa_promote",
+    "audit",
+    "check",
+    "const_buffer_promote",
+    "load",
+    "optimize",
+    "plan_binding_splits",
+    "run",
+    "shared_mem_promote",
+    "split_bindings",
+    "texture_promote",
+]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from warpwise.ir import build
 from warpwise.ir.effects import escapes
@@ -42,7 +41,7 @@ def counted(loop: Loop) -> Counted | None:
     if len(known) < len(limits) or len({(stop.type, inclusive) for stop, inclusive in known}) != 1:
         return None
     nearest = Operator.MAX if descending else Operator.MIN
-    stop = reduce(lambda left, right: build.binary(nearest, left, right), (stop for stop, _ in known))
+    stop = build.extreme(nearest, (stop for stop, _ in known))
     return Counted(loop.start, stop, step, descending, known[0][1])
 
 

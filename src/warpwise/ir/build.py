@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
 
-from warpwise.ir.exprs import Apply, Const, Expr
+from warpwise.ir.exprs import THREAD_IDS, Apply, Const, Expr
 from warpwise.ir.operators import COMPARISONS, NEGATED, Operator
-from warpwise.ir.types import BOOL, F32, I32, Scalar, Type, Vector
+from warpwise.ir.types import BOOL, F32, I32, U32, Scalar, Type, Vector
 
 TRUE, FALSE = Const(1, BOOL), Const(0, BOOL)
 
@@ -89,6 +89,14 @@ def lane(vector: Expr, number: int) -> Expr:
     return Apply(Operator.LANE, (vector, const(number)), vector.type.element)
 
 
+def thread_number(block: Sequence[int], first_axis: int = 0) -> Expr:
+    """A thread's place in its block, counting along x first; or that of its row, from axis 1."""
+    total = zero(U32)
+    for axis in (axis for axis in (2, 1, 0) if axis >= first_axis and block[axis] > 1):
+        total = THREAD_IDS[axis] if is_const(total, 0) else add(mul(total, block[axis]), THREAD_IDS[axis])
+    return total
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     distinct = [condition for condition in dict.fromkeys(conditions) if condition != TRUE]
     return reduce(lambda left, right: binary(Operator.AND, left, right), distinct) if distinct else TRUE
@@ -97,6 +105,11 @@ def all_of(conditions: Iterable[Expr]) -> Expr:
 def any_of(conditions: Iterable[Expr]) -> Expr:
     distinct = [condition for condition in dict.fromkeys(conditions) if condition != FALSE]
     return reduce(lambda left, right: binary(Operator.OR, left, right), distinct) if distinct else FALSE
+
+
+def extreme(operator: Operator, values: Iterable[Expr]) -> Expr:
+    """The MIN or the MAX of them all."""
+    return reduce(lambda left, right: binary(operator, left, right), dict.fromkeys(values))
 
 
 def negate(condition: Expr) -> Expr:

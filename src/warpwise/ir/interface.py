@@ -5,10 +5,15 @@ Expressions here are worked out on the host. They use the original's scalars, an
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from warpwise.ir.exprs import Expr, Var
+import numpy as np
+
+from warpwise.ir.arithmetic import Value, compute, value_of
+from warpwise.ir.build import const, scalar_type
+from warpwise.ir.exprs import Apply, Builtin, Const, Coordinate, Expr, Var
 from warpwise.ir.kernel import BindingSlot, Dim3
+from warpwise.ir.launch import Launch
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,3 +69,29 @@ class Interface:
             later.block or self.block,
             self.scalars + later.scalars,
         )
+
+    def relaunch(self, launch: Launch) -> Launch | None:
+        """The new kernel's launch in place of the original's, or None where the original must run."""
+        if not all(on_host(condition, launch) for condition in self.requires):
+            return None
+        x, y, z = (int(on_host(size, launch)) for size in self.grid) if self.grid else launch.grid
+        scalars = {**launch.scalars, **{var.name or "": on_host(value, launch) for var, value in self.scalars}}
+        return replace(launch, grid=(x, y, z), block=self.block or launch.block, scalars=scalars)
+
+
+def on_host(expr: Expr, launch: Launch) -> int | float:
+    def value(node: Expr) -> Value:
+        match node:
+            case Const():
+                return value_of(node)
+            case Apply():
+                return compute(node.operator, list(map(value, node.operands)), node.type)
+            case Var(_, str(name)):
+                return value_of(const(launch.scalars[name], scalar_type(node)))
+            case Builtin(Coordinate.GRID_DIM | Coordinate.BLOCK_DIM as which, axis):
+                return np.uint32((launch.grid if which is Coordinate.GRID_DIM else launch.block)[axis])
+        raise TypeError(f"the host does not know {node}")
+
+    with np.errstate(all="ignore"):
+        result: int | float = value(expr).item()
+    return result

@@ -40,7 +40,7 @@ def avoid_bank_conflicts(facts: Facts, shared_budget: int, slots: set[int] | Non
             result = result.then(Rewritten(kernel, (Note("pad", line, f"`{binding.name}` {what}", binding.name),)))
         except Declined as reason:
             note = Note("pad", line, f"`{binding.name}` keeps its bank conflicts, because {reason}")
-            result = result.then(Rewritten(result.kernel, declined=(note,)))
+            result = result.declining(note)
     return result
 
 

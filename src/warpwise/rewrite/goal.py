@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from warpwise.analysis.aliasing import Aliasing
+from warpwise.analysis.copies import with_copies_spelled_out
 from warpwise.analysis.cost import Cost, CostModel
 from warpwise.analysis.facts import Facts
 from warpwise.hardware.gpus import MAX_CONSTANT, MAX_STATIC_SHARED, Gpu
@@ -29,12 +30,18 @@ class Goal:
     pointers: frozenset[str] = frozenset()  # the parameters that can be given `const` and `__restrict__`
     shared_budget: int = MAX_STATIC_SHARED
     constant_budget: int = MAX_CONSTANT
+    allow: frozenset[str] = frozenset()
+
+    @property
+    def static_shared(self) -> int:
+        """How many bytes a kernel may declare."""
+        return min(self.shared_budget, MAX_STATIC_SHARED) - (self.launch.dynamic_shared or 0)
 
     def facts(self, kernel: KernelDescriptor) -> Facts:
         return Facts(kernel, self.launch, _SAMPLED_ROWS)
 
     def cost(self, kernel: KernelDescriptor) -> Cost:
-        return CostModel(self.facts(kernel), self.gpu).cost()
+        return CostModel(self.facts(with_copies_spelled_out(kernel, self.launch.block)), self.gpu).cost()
 
     def price(self, rewritten: Rewritten) -> Candidate:
         """As it would be handed out: with the read-only path."""

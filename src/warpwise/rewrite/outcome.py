@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import KernelDescriptor
 
 
@@ -24,6 +25,7 @@ class Rewritten:
     declined: tuple[Note, ...] = ()
     assumptions: tuple[str, ...] = ()
     needs_block_shape: bool = False  # it is right only for the block shape that it was made for
+    interface: Interface = field(default_factory=Interface)
 
     def then(self, later: Rewritten) -> Rewritten:
         return Rewritten(
@@ -32,7 +34,11 @@ class Rewritten:
             tuple(dict.fromkeys(self.declined + later.declined)),
             tuple(dict.fromkeys(self.assumptions + later.assumptions)),
             self.needs_block_shape or later.needs_block_shape,
+            self.interface.then(later.interface),
         )
+
+    def declining(self, *notes: Note) -> Rewritten:
+        return self.then(Rewritten(self.kernel, declined=notes))
 
 
 class Declined(Exception):

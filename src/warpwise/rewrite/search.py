@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from warpwise.analysis.aliasing import COMPILER_ALIASING, Aliasing
-from warpwise.analysis.cost import Cost
 from warpwise.analysis.forms import Forms
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.rewrite.accumulators import keep_accumulators
@@ -17,6 +16,7 @@ from warpwise.rewrite.forward import forward_loads
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.hoist import hoist
 from warpwise.rewrite.outcome import Note, Rewritten
+from warpwise.rewrite.placement.choose import copy_if_it_pays, place_what_pays
 from warpwise.rewrite.read_only import use_read_only_path
 from warpwise.rewrite.rows import keep_rows
 from warpwise.rewrite.staging.choose import stage_what_pays
@@ -25,7 +25,6 @@ from warpwise.rewrite.unroll import unroll
 
 @dataclass(frozen=True, slots=True)
 class Proposals:
-    baseline: Cost
     candidates: tuple[Candidate, ...]  # those that gain, best first
     declined: tuple[Note, ...]
 
@@ -48,18 +47,18 @@ def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
     offer(current)
     if (unrolled := _unrolled(current.rewritten, goal.aliasing)) and (priced := goal.price(unrolled)).beats(current):
         offer(priced)
-    padded = avoid_bank_conflicts(
-        goal.facts(current.rewritten.kernel), goal.shared_budget - (goal.launch.dynamic_shared or 0)
-    )
+    padded = avoid_bank_conflicts(goal.facts(current.rewritten.kernel), goal.static_shared)
     declined.extend(padded.declined)
     if padded.changes and (priced := goal.price(current.rewritten.then(padded))).beats(current):
         offer(current := priced)
     elif padded.changes:
         reason = "keeps its bank conflicts, because the cost model predicts no gain from a new layout"
         declined.extend(replace(note, text=f"`{note.buffer}` {reason}") for note in padded.changes)
+    offer(current := place_what_pays(current, goal))
+    offer(copy_if_it_pays(current, goal))
     offer(stage_what_pays(current, goal))
     finished = (replace(step, rewritten=_with_read_only_path(step.rewritten, goal)) for step in reversed(steps[1:]))
-    return Proposals(baseline.cost, tuple(finished), tuple(dict.fromkeys(declined)))
+    return Proposals(tuple(finished), tuple(dict.fromkeys(declined)))
 
 
 def as_compiled(kernel: KernelDescriptor, goal: Goal) -> Candidate:

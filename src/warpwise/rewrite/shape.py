@@ -18,9 +18,7 @@ _ALWAYS_LAUNCHES = 256
 
 
 def trap_other_shapes(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
-    threads = prod(block)
-    bound = kernel.max_threads or (threads if threads > _ALWAYS_LAUNCHES else None)
-    return replace(_guarded(kernel, block, Region((Trap(),))), max_threads=bound)
+    return with_launch_bounds(_guarded(kernel, block, Region((Trap(),))), block)
 
 
 def fall_back_on_other_shapes(kernel: KernelDescriptor, block: Dim3, original: KernelDescriptor) -> KernelDescriptor:
@@ -40,8 +38,21 @@ def fall_back_on_other_shapes(kernel: KernelDescriptor, block: Dim3, original: K
     return _guarded(kernel, block, replace(expand(clone(original.body), redirected), exit=Exit.RETURN))
 
 
-def _guarded(kernel: KernelDescriptor, block: Dim3, otherwise: Region) -> KernelDescriptor:
+def has_shape(block: Dim3) -> Expr:
+    return build.all_of(build.binary(Operator.EQ, dim, size) for dim, size in zip(BLOCK_DIMS, block, strict=True))
+
+
+def with_shape(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
+    """With numbers in the place of `blockDim`."""
     sizes: dict[Expr, Expr] = {dim: build.const(size, U32) for dim, size in zip(BLOCK_DIMS, block, strict=True)}
-    differs = build.any_of(build.binary(Operator.NE, dim, size) for dim, size in sizes.items())
-    body = replace_uses(kernel.body, sizes)
-    return replace(kernel, body=replace(body, ops=(If(differs, otherwise), *body.ops)))
+    return replace(kernel, body=replace_uses(kernel.body, sizes))
+
+
+def with_launch_bounds(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
+    threads = prod(block)
+    return replace(kernel, max_threads=kernel.max_threads or (threads if threads > _ALWAYS_LAUNCHES else None))
+
+
+def _guarded(kernel: KernelDescriptor, block: Dim3, otherwise: Region) -> KernelDescriptor:
+    body = with_shape(kernel, block).body
+    return replace(kernel, body=replace(body, ops=(If(build.negate(has_shape(block)), otherwise), *body.ops)))

@@ -11,7 +11,7 @@ from warpwise.analysis.facts import Facts
 from warpwise.analysis.footprint import reuse
 from warpwise.hardware import counting
 from warpwise.ir.effects import effects
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.ir.kernel import MemoryClass
 from warpwise.ir.ops import Access, Atomic, Op, Span
 from warpwise.ir.walk import accesses
 from warpwise.rewrite.banks import avoid_bank_conflicts
@@ -20,7 +20,7 @@ from warpwise.rewrite.dead import remove_dead_code
 from warpwise.rewrite.fold import fold_constants
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.guards import jumps_to_guards
-from warpwise.rewrite.outcome import Declined, Note, Rewritten
+from warpwise.rewrite.outcome import Declined, Note
 from warpwise.rewrite.staging.emit import stage_tiles
 from warpwise.rewrite.staging.lift import lift
 from warpwise.rewrite.staging.scopes import Scope, find_scopes
@@ -51,7 +51,7 @@ def stage_what_pays(start: Candidate, goal: Goal, regardless: bool = False) -> C
         best, kernel = found, found.rewritten.kernel
     staged = {(note.line, note.buffer) for note in best.rewritten.changes if note.rewrite == "tile"}
     notes = (note for note in declined.values() if (note.line, note.buffer) not in staged)
-    return replace(best, rewritten=best.rewritten.then(Rewritten(best.rewritten.kernel, declined=tuple(notes))))
+    return replace(best, rewritten=best.rewritten.declining(*notes))
 
 
 def _worth_a_try(facts: Facts) -> dict[Op, float]:
@@ -122,13 +122,9 @@ class _Round:
     def _price(self, stage: Stage, tiles: tuple[Tile, ...], strip: int) -> Candidate | None:
         goal = self._goal
         staged = stage_tiles(stage, tiles, strip, goal.aliasing)
-        if _shared_bytes(staged.kernel, goal) > goal.shared_budget:
+        if bytes_in(staged.kernel, MemoryClass.SHARED) > goal.static_shared:
             return None
         kernel = remove_dead_code(fold_constants(staged.kernel, keep_names=True))
         new = {binding.slot for binding in kernel.bindings} - {binding.slot for binding in stage.facts.kernel.bindings}
-        padded = avoid_bank_conflicts(goal.facts(kernel), goal.shared_budget - (goal.launch.dynamic_shared or 0), new)
+        padded = avoid_bank_conflicts(goal.facts(kernel), goal.static_shared, new)
         return goal.price(self._so_far.rewritten.then(staged).then(replace(padded, declined=())))
-
-
-def _shared_bytes(kernel: KernelDescriptor, goal: Goal) -> int:
-    return bytes_in(kernel, MemoryClass.SHARED) + (goal.launch.dynamic_shared or 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from warpwise.ir import build
-from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.exprs import THREAD_IDS, Apply, Expr, Var
 from warpwise.ir.kernel import BindingSlot, accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import FULL_UNROLL, Address, For, If, Let, Load, Op, Region, Store
@@ -79,19 +79,19 @@ def cell_address(binding: BindingSlot, positions: Sequence[Expr]) -> Address:
 def _shared_out(stage: Stage, extents: list[int], one_cell: Callable[[list[Expr]], list[Op]]) -> list[Op]:
     """Ops in which each cell is some thread's, once."""
     block, threads = stage.facts.launch.block, stage.facts.launch.threads_per_block
-    ids = [(axis, block[axis.axis]) for axis in stage.threads]
+    number = build.thread_number(block)
     if len(extents) > 1 and threads % extents[-1] == 0:
         # Each thread keeps its column, and the block goes down the rows.
         *outer, columns = extents
-        aligned = ids and ids[0][1] == columns
-        column = ids[0][0] if aligned else build.binary(Operator.MOD, _linear(ids), columns)
-        start = _linear(ids[1:]) if aligned else build.binary(Operator.DIV, _linear(ids), columns)
+        aligned = block[0] == columns
+        column = THREAD_IDS[0] if aligned else build.binary(Operator.MOD, number, columns)
+        start = build.thread_number(block, first_axis=1) if aligned else build.binary(Operator.DIV, number, columns)
         lets, (start, column) = _named([start, column], ["top", "column"])
         body = _stepping(
             start, threads // columns, prod(outer), "line", lambda row: one_cell([*_digits(row, outer), column])
         )
         return [*lets, *body]
-    return _stepping(_linear(ids), threads, prod(extents), "cell", lambda cell: one_cell(_digits(cell, extents)))
+    return _stepping(number, threads, prod(extents), "cell", lambda cell: one_cell(_digits(cell, extents)))
 
 
 def _stepping(start: Expr, step: int, count: int, name: str, visit: Callable[[Expr], list[Op]]) -> list[Op]:
@@ -108,15 +108,8 @@ def _stepping(start: Expr, step: int, count: int, name: str, visit: Callable[[Ex
 
 def _named(values: list[Expr], names: list[str]) -> tuple[list[Op], list[Expr]]:
     lets = [Let(Var(U32, name), value) for value, name in zip(values, names, strict=True)]
-    kept = [let for let in lets if hasattr(let.value, "operands")]
+    kept = [let for let in lets if isinstance(let.value, Apply)]
     return list(kept), [let.result if let in kept else let.value for let in lets]
-
-
-def _linear(ids: Sequence[tuple[Expr, int]]) -> Expr:
-    total = build.zero(U32)
-    for thread, size in reversed(ids):
-        total = thread if build.is_const(total, 0) else build.add(build.mul(total, size), thread)
-    return total
 
 
 def _digits(number: Expr, extents: Sequence[int]) -> list[Expr]:

@@ -1,0 +1,106 @@
+"""How many elements of a buffer a launch can reach, as the host can work it out from the arguments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from warpwise.analysis.bounds import as_bound
+from warpwise.analysis.forms import Forms
+from warpwise.analysis.paths import Path, paths
+from warpwise.analysis.polynomial import Polynomial
+from warpwise.analysis.uniform import express, is_expressible, known_to_host
+from warpwise.ir import build
+from warpwise.ir.exprs import GRID_DIMS, Builtin, Coordinate, Expr, Var
+from warpwise.ir.operators import Operator
+from warpwise.ir.ops import Loop
+from warpwise.ir.types import I64
+
+# An index that is known only by its type bounds nothing.
+_WIDEST_RANGE = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class Extent:
+    elements: Expr  # an i64
+    requires: tuple[Expr, ...] = ()  # that some scalars are not negative
+
+
+def find_extent(forms: Forms, slot: int) -> Extent | None:
+    """Early returns count only if they have been turned into guards. `forms` should know the block's shape."""
+    if (declared := forms.kernel.binding(slot).element_count) is not None:
+        return Extent(build.const(declared, I64))
+    reach = _Reach(forms)
+    limits: list[tuple[Polynomial, ...]] = []
+    for access, path in paths(forms.kernel.body.ops):
+        if access.address.slot == slot:
+            limits.append(reach.limits(forms.of(access.address.index), path))
+    if not limits or not all(limits):
+        return None
+    constants = [min(end.offset for end in ends) for ends in limits if all(end.constant is not None for end in ends)]
+    open_ended = (ends for ends in dict.fromkeys(limits) if any(end.constant is None for end in ends))
+    counts = [build.extreme(Operator.MIN, [express(forms, end) for end in ends]) for ends in open_ended]
+    requires = (build.binary(Operator.GE, scalar, 0) for scalar in forms.kernel.scalars if scalar in reach.not_negative)
+    return Extent(build.extreme(Operator.MAX, [*counts, build.const(max([0, *constants]), I64)]), tuple(requires))
+
+
+class _Reach:
+    def __init__(self, forms: Forms) -> None:
+        self._forms, self._host = forms, known_to_host(forms)
+        self.not_negative: set[Var] = set()
+
+    def limits(self, index: Polynomial, path: Path) -> tuple[Polynomial, ...]:
+        """Counts that each exceed the index; none if it may be negative or has no bound."""
+        tests = [part for loop in reversed(path.loops) for part in build.conjuncts(loop.condition)]
+        loops, guards = ([b.margin(self._forms) for b in map(as_bound, each) if b] for each in (tests, path.guards))
+        if not self._never_negative(index) and not any(self._never_negative(index - margin) for margin in guards):
+            return ()
+        found = (self._highest(index, margins) for margins in ([*guards, *loops, *guards], loops))
+        return tuple(dict.fromkeys(end + Polynomial.number(1) for end in found if end is not None))
+
+    def _highest(self, form: Polynomial, margins: list[Polynomial]) -> Polynomial | None:
+        # Adding a multiple of what is not negative gives an upper bound, and may cancel what the host cannot know.
+        for margin in margins:
+            for unknown in sorted(self._inner(form) & margin.unknowns):
+                factor = form.coefficient(unknown)
+                if factor and margin.coefficient(unknown) == Polynomial.number(-1) and not self._inner(factor):
+                    lessened = form + margin * factor
+                    if (
+                        unknown not in lessened.unknowns
+                        and self._gains(form, lessened)
+                        and self._never_negative(factor)
+                    ):
+                        form = lessened
+                        break
+        for unknown in sorted(self._inner(form)):
+            factor = form.coefficient(unknown)
+            if factor is None or (end := self._end(unknown, factor)) is None:
+                return None
+            form += (end - Polynomial.unknown(unknown)) * factor
+        return form if is_expressible(self._forms, form, self._host) else None
+
+    def _gains(self, form: Polynomial, lessened: Polynomial) -> bool:
+        def loops(of: Polynomial) -> int:
+            return sum(isinstance(leaf, Loop) for leaf in self._forms.leaves(of))
+
+        return (loops(lessened), len(self._inner(lessened))) < (loops(form), len(self._inner(form)))
+
+    def _end(self, number: int, factor: Polynomial) -> Polynomial | None:
+        """The value of the unknown at which its term is greatest."""
+        unknown = self._forms.unknowns[number]
+        if not self._never_negative(factor):
+            return Polynomial.number(unknown.range[0]) if self._never_negative(factor * -1) else None
+        if isinstance(unknown.meaning, Builtin) and unknown.meaning.coordinate is Coordinate.BLOCK:
+            return self._forms.of(GRID_DIMS[unknown.meaning.axis]) - Polynomial.number(1)
+        return Polynomial.number(unknown.range[1]) if unknown.range[1] < _WIDEST_RANGE else None
+
+    def _inner(self, form: Polynomial) -> set[int]:
+        return {unknown for unknown in form.unknowns if not self._forms.unknowns[unknown].leaves <= self._host}
+
+    def _never_negative(self, form: Polynomial) -> bool:
+        if self._forms.range(form)[0] >= 0:
+            return True
+        signed = [self._forms.unknowns[n].meaning for n in form.unknowns if self._forms.unknowns[n].range[0] < 0]
+        if any(coefficient < 0 for _, coefficient in form.terms) or not self._host.issuperset(signed):
+            return False
+        self.not_negative.update(scalar for scalar in signed if isinstance(scalar, Var))
+        return True

@@ -1,0 +1,188 @@
+"""The `warpwise` command: a thin layer on the verbs."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+from enum import StrEnum, auto
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from typer import Argument, Option
+
+from warpwise.cli import options as shared
+from warpwise.cli.terminal import deliver, progress_bar, save, show
+from warpwise.errors import WarpwiseError
+from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED
+from warpwise.report import style
+from warpwise.report.audit import audit_text
+from warpwise.report.json import audit_json, optimization_json
+from warpwise.report.optimization import diff, optimization_text
+from warpwise.verbs.audit import Audit, audit
+from warpwise.verbs.check import check
+from warpwise.verbs.load import choose_kernels, load
+from warpwise.verbs.optimize import optimize
+from warpwise.verbs.run import run
+
+FAILED, BAD_USAGE = 1, 2
+
+app = typer.Typer(
+    help="A memory optimizer for GPU kernels that needs no GPU.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+)
+
+
+class Format(StrEnum):
+    TEXT = auto()
+    JSON = auto()
+
+
+@app.command("audit")
+def audit_command(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files that hold kernels.")],
+    exact: Annotated[bool, Option("--exact", help="Simulate every thread, not a sample.")] = False,
+    format: Annotated[Format, Option(help="For people, or for programs.")] = Format.TEXT,
+    output: shared.OutputFile = None,
+    kernel: shared.Kernel = None,
+    block: shared.Block = None,
+    grid: shared.Grid = None,
+    args: shared.Args = None,
+    gpu: shared.GpuName = DEFAULT_GPU,
+    includes: shared.Includes = None,
+    defines: shared.Defines = None,
+) -> None:
+    """Show what each access costs against the ideal, and the fix."""
+    launch = shared.launch_options(kernel, block, grid, args)
+    with progress_bar() as progress:
+        files = [load(path, include_dirs=includes or (), defines=defines or ()) for path in paths]
+        parts = [audit(file, exact=exact, gpu=gpu, progress=progress, **launch) for file in files]
+    result = Audit(*(tuple(item for part in parts for item in getattr(part, name)) for name in ("kernels", "skipped")))
+    if not result.kernels:
+        choose_kernels(files[0], kernel)
+    sources = {str(file.path): file.contents for file in files}
+    deliver(audit_json(result).encode() if format is Format.JSON else audit_text(result, sources), output)
+
+
+@app.command("optimize")
+def optimize_command(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    output: shared.OutputFile = None,
+    show_diff: Annotated[bool, Option("--diff", help="Show the change, not the whole file.")] = False,
+    to: Annotated[str | None, Option(metavar="cuda|vyre|ir", help="The language to write.")] = None,
+    format: Annotated[Format, Option(help="Of the report.")] = Format.TEXT,
+    allow: Annotated[
+        list[str] | None, Option(metavar="launch,constant,texture,soa", help="Permit a changed interface.")
+    ] = None,
+    passes: Annotated[list[str] | None, Option(metavar="NAME,...", help="Just these, paying or not.")] = None,
+    may_alias: shared.MayAlias = None,
+    constant_budget: Annotated[int, Option(metavar="BYTES", min=0, help="For all tables.")] = MAX_CONSTANT,
+    shared_budget: Annotated[int, Option(metavar="BYTES", min=0, help="For each block.")] = MAX_STATIC_SHARED,
+    kernel: shared.Kernel = None,
+    block: shared.Block = None,
+    grid: shared.Grid = None,
+    args: shared.Args = None,
+    gpu: shared.GpuName = DEFAULT_GPU,
+    includes: shared.Includes = None,
+    defines: shared.Defines = None,
+) -> None:
+    """Rewrite the kernels that gain from it, and check that the bits are the same."""
+    if show_diff and format is Format.JSON:
+        raise WarpwiseError("--diff and --format json would both go to stdout: choose one")
+    with progress_bar() as progress:
+        result = optimize(
+            load(path, include_dirs=includes or (), defines=defines or ()),
+            gpu=gpu,
+            to=to,
+            allow=shared.names(allow),
+            passes=shared.names(passes) if passes else None,
+            may_alias=shared.alias_pairs(may_alias),
+            shared_budget=shared_budget,
+            constant_budget=constant_budget,
+            progress=progress,
+            **shared.launch_options(kernel, block, grid, args),
+        )
+    if output or not (show_diff or format is Format.JSON):
+        deliver(result.output, output)
+    if show_diff:
+        deliver(diff(result), None)
+    if format is Format.JSON:
+        deliver(optimization_json(result, with_output=not output).encode(), None)
+    else:
+        sys.stdout.flush()
+        show(optimization_text(result), on_stderr=show_diff or not output)
+
+
+@app.command("check")
+def check_command(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    other: Annotated[Path, Argument(metavar="OTHER")],
+    may_alias: shared.MayAlias = None,
+    kernel: shared.Kernel = None,
+    block: shared.Block = None,
+    grid: shared.Grid = None,
+    args: shared.Args = None,
+    gpu: shared.GpuName = DEFAULT_GPU,
+    includes: shared.Includes = None,
+    defines: shared.Defines = None,
+) -> None:
+    """Test whether OTHER gives the same bits as FILE, with no race and no stray access."""
+    launch = shared.launch_options(kernel, block, grid, args)
+    with progress_bar() as progress:
+        first, second = (load(each, include_dirs=includes or (), defines=defines or ()) for each in (path, other))
+        result = check(first, second, may_alias=shared.alias_pairs(may_alias), progress=progress, **launch)
+    show(style.line((result.outcome.replace("_", " "), style.GOOD if result else style.ERROR), f": {result.reason}"))
+    if not result:
+        raise typer.Exit(FAILED)
+
+
+@app.command("run")
+def run_command(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    on: Annotated[str, Option(metavar="sim", help="Where to run it.")] = "sim",
+    folder: Annotated[Path | None, Option("--save", metavar="DIR", help="Write each buffer there as .npy.")] = None,
+    kernel: shared.Kernel = None,
+    block: shared.Block = None,
+    grid: shared.Grid = None,
+    args: shared.Args = None,
+    gpu: shared.GpuName = DEFAULT_GPU,
+    includes: shared.Includes = None,
+    defines: shared.Defines = None,
+) -> None:
+    """Run one launch."""
+    launch = shared.launch_options(kernel, block, grid, args)
+    with progress_bar() as progress:
+        result = run(load(path, include_dirs=includes or (), defines=defines or ()), on=on, progress=progress, **launch)
+    for text in style.launch_lines(result.launch):
+        show(text)
+    for name, array in result.buffers.items():
+        show(style.line(f"  {name}: {array.dtype}{list(array.shape)} ", np.array2string(array.ravel(), threshold=6)))
+        if folder and result.finished:
+            _save_array(folder, name, array)
+    if result.fault:
+        show(style.line(("error", style.ERROR), f": {result.fault}"), on_stderr=True)
+        raise typer.Exit(FAILED)
+
+
+def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise WarpwiseError(f"cannot make {folder}: {error.strerror}") from None
+    np.save(stream := io.BytesIO(), array)
+    # A descriptor may name a buffer `../x`.
+    save(folder / (re.sub(r"[^\w.-]", "_", name) + ".npy"), stream.getvalue())
+
+
+def main() -> None:
+    try:
+        app()
+    except WarpwiseError as error:
+        for message in str(error).splitlines():
+            show(style.line(("error", style.ERROR), f": {message}"), on_stderr=True)
+        sys.exit(BAD_USAGE)

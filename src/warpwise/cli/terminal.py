@@ -1,0 +1,63 @@
+"""Where output goes: results to stdout or a file, progress and errors to stderr."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from warpwise.errors import WarpwiseError
+from warpwise.verbs.progress import Progress, silently
+
+
+def show(text: Text, on_stderr: bool = False) -> None:
+    Console(stderr=on_stderr, soft_wrap=True).print(text)
+
+
+def deliver(result: Text | bytes, path: Path | None) -> None:
+    if path:
+        save(path, f"{result.plain}\n".encode() if isinstance(result, Text) else result)
+    elif isinstance(result, Text):
+        show(result)
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(result)
+
+
+def save(path: Path, contents: bytes) -> None:
+    """The file is whole at every moment: the old one, or the new."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(contents)  # a pipe or a device, which must not be replaced
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        try:
+            draft.write_bytes(contents)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise WarpwiseError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield silently
+        return
+    from rich import progress
+
+    label = progress.TextColumn("{task.description}", markup=False)
+    columns = (label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("reading", total=None)
+        yield lambda what, done, total: bar.update(task, description=what, completed=done, total=total)

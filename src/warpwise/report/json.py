@@ -1,0 +1,56 @@
+"""Results as JSON. These shapes are public: a key may be added, and none may go or change its meaning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from warpwise.ir.kernel import BindingSlot
+from warpwise.verbs.audit import Audit, KernelAudit
+from warpwise.verbs.optimize import KernelOptimization, Optimization
+
+VERSION = 1
+
+
+def audit_json(audit: Audit) -> str:
+    return _encoded({"version": VERSION, "kernels": list(map(_audited, audit.kernels)), "skipped": audit.skipped})
+
+
+def optimization_json(result: Optimization, with_output: bool) -> str:
+    kernels = list(map(_optimized, result.kernels))
+    top = {"version": VERSION, "file": result.file, "kernels": kernels, "skipped": result.skipped}
+    return _encoded(top | ({"output": result.text} if with_output else {}))
+
+
+def _audited(kernel: KernelAudit) -> dict[str, Any]:
+    splits = [
+        {
+            "binding_slot": split.source_slot,
+            "load_count": split.load_count,
+            "component_count": len(split.component_bindings),
+            "estimated_speedup_factor": split.estimated_speedup_factor,
+            "component_bindings": list(map(_binding, split.component_bindings)),
+        }
+        for split in kernel.candidates.soa
+    ]
+    return _fields(kernel) | {"candidates": _fields(kernel.candidates) | {"soa": splits}}
+
+
+def _binding(binding: BindingSlot) -> object:
+    from warpwise.write.vyre.bindings import Bindings
+
+    return Bindings((binding,)).declaration(binding)
+
+
+def _optimized(kernel: KernelOptimization) -> dict[str, Any]:
+    fields = {name: value for name, value in _fields(kernel).items() if name != "descriptor"}
+    return fields | {"changed": kernel.changed, "predicted_speedup": kernel.predicted_speedup}
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {name: getattr(record, name) for name in record.__match_args__}
+
+
+def _encoded(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"

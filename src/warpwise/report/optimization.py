@@ -1,0 +1,56 @@
+"""What `optimize` did, for the terminal."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from warpwise.report import style
+from warpwise.report.style import line
+from warpwise.rewrite.outcome import Note
+from warpwise.verbs.optimize import KernelOptimization, Optimization
+
+
+def optimization_text(result: Optimization) -> Text:
+    lines = [text for kernel in result.kernels for text in _kernel(kernel, result.file)]
+    return Text("\n").join([*lines, *style.skipped_lines(result.skipped)])
+
+
+def diff(result: Optimization) -> bytes:
+    """In the file's own bytes, so that `patch` takes it."""
+    old, new = (text.splitlines(keepends=True) for text in (result.original, result.output))
+    name = result.file.encode(errors="surrogateescape")
+    rows = difflib.diff_bytes(difflib.unified_diff, old, new, name, name)
+    return b"".join(row if row.endswith(b"\n") else row + b"\n\\ No newline at end of file\n" for row in rows)
+
+
+def _kernel(kernel: KernelOptimization, file: str) -> Iterator[Text]:
+    verdict = ("rewrote ", style.GOOD) if kernel.changed else ("left alone ", style.NOTE)
+    yield line(verdict, (kernel.name, "bold"), f" at {file}:{kernel.line}")
+    yield from style.launch_lines(kernel.launch)
+    if kernel.changed:
+        gain = (f"{kernel.predicted_speedup:.2f}x", style.GOOD)
+        yield line(
+            "  predicted: ", gain, f", from {style.duration(kernel.before.seconds)} to {style.predicted(kernel.after)}"
+        )
+        yield line(
+            "  checked:   ", f"same bits, no race and no stray access in {style.counted(kernel.trials, 'trial')}"
+        )
+    else:
+        yield line("  predicted: ", style.predicted(kernel.before))
+        yield line("  because:   ", f"{kernel.reason}")
+    yield from _listed("did:", _with_lines(kernel.changes))
+    yield from _listed("assumes:", kernel.assumptions)
+    yield from _listed("did not:", _with_lines(kernel.declined))
+    yield from _listed("withheld:", (f"a rewrite, because of its check. {reason}" for reason in kernel.rejected))
+
+
+def _with_lines(notes: Iterable[Note]) -> Iterator[str]:
+    return (f"line {note.line}: {note.text}" if note.line else note.text for note in dict.fromkeys(notes))
+
+
+def _listed(label: str, items: Iterable[str]) -> Iterator[Text]:
+    for at, item in enumerate(items):
+        yield line(f"  {'' if at else label:11}", item)

@@ -1,0 +1,59 @@
+"""What the terminal reports have in common. Users' text goes into `Text` objects, so it is never read as markup."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from warpwise.read.source import Skipped
+from warpwise.verbs.launch import UsedLaunch
+from warpwise.verbs.prediction import Prediction
+
+GUTTER, GOOD, WARNING, NOTE, ERROR = "bold blue", "bold green", "bold yellow", "bold cyan", "bold red"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """One character for each, and none that a terminal would act on."""
+    return _CONTROL.sub(" ", text)
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    return Text.assemble(*(plain(part) if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts))
+
+
+def shape(sizes: Iterable[int]) -> str:
+    return " x ".join(map(str, sizes)).removesuffix(" x 1").removesuffix(" x 1")
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
+    return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999.5 else f"{seconds * scale:.0f} {unit}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def launch_lines(launch: UsedLaunch) -> list[Text]:
+    values = {"block": f"block {shape(launch.block)}", "grid": f"grid {shape(launch.grid)}"}
+    values |= {
+        name: f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
+        for name, value in launch.scalars.items()
+    }
+    known = [text for name, text in values.items() if name not in launch.assumed]
+    assumed = [text for name, text in values.items() if name in launch.assumed]
+    lines = [line("  launch:    ", ", ".join(known))] if known else []
+    return lines + (
+        [line("  assumed:   ", ", ".join(assumed), (" (set with --block, --grid, --arg)", "dim"))] if assumed else []
+    )
+
+
+def predicted(prediction: Prediction) -> str:
+    return f"{duration(prediction.seconds)} on {prediction.gpu}, bound by {prediction.bound}"
+
+
+def skipped_lines(skipped: Iterable[Skipped]) -> list[Text]:
+    return [line(("skipped", WARNING), f": `{s.name}` at {s.file}:{s.line}: {s.reason}") for s in skipped]

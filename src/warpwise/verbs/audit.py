@@ -1,0 +1,160 @@
+"""`audit`: what each access costs against the ideal, and why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Unpack
+
+from warpwise.analysis.aliasing import Aliasing
+from warpwise.analysis.coalescing import AccessKind, coalescing, kind_of
+from warpwise.analysis.facts import Facts, Site
+from warpwise.analysis.findings import Finding, diagnose
+from warpwise.analysis.footprint import reuse
+from warpwise.analysis.patterns import AccessPattern, lane_pattern
+from warpwise.hardware import counting
+from warpwise.hardware.gpus import DEFAULT_GPU, Gpu, find_gpu
+from warpwise.ir.ops import Access
+from warpwise.read.source import Skipped, SourceFile, SourceKernel
+from warpwise.rewrite.goal import Goal
+from warpwise.rewrite.placement.constant import ConstantCandidate, plan_constants
+from warpwise.rewrite.placement.shared import SharedCandidate, plan_shared
+from warpwise.rewrite.placement.soa import BindingSplit, plan_splits
+from warpwise.rewrite.placement.texture import TextureCandidate, plan_textures
+from warpwise.rewrite.search import as_compiled
+from warpwise.verbs.launch import LaunchOptions, UsedLaunch, require_known_arguments, resolve
+from warpwise.verbs.load import Source, as_file
+from warpwise.verbs.prediction import Prediction
+from warpwise.verbs.progress import Progress, silently
+
+
+@dataclass(frozen=True, slots=True)
+class AccessSite:
+    """One access as it is written. The counts are over the whole launch."""
+
+    line: int
+    column: int
+    length: int
+    buffer: str
+    space: counting.Space
+    kind: AccessKind
+    pattern: AccessPattern
+    stride: int | str | None
+    requests: int
+    transactions: int
+    ideal_transactions: int
+    exact: bool
+    finding: Finding | None
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    shared: tuple[SharedCandidate, ...]
+    constant: tuple[ConstantCandidate, ...]
+    texture: tuple[TextureCandidate, ...]
+    soa: tuple[BindingSplit, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class KernelAudit:
+    name: str
+    file: str
+    line: int
+    launch: UsedLaunch
+    predicted: Prediction
+    waste_score: float
+    problematic_count: int
+    sites: tuple[AccessSite, ...]  # in program order
+    candidates: Candidates
+    fault: str | None  # what `exact` found wrong
+
+
+@dataclass(frozen=True, slots=True)
+class Audit:
+    kernels: tuple[KernelAudit, ...]
+    skipped: tuple[Skipped, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Counts:
+    requests: float
+    transactions: float
+    ideal: float
+    exact: bool
+
+
+def audit(
+    source: Source,
+    *,
+    exact: bool = False,
+    gpu: str = DEFAULT_GPU,
+    progress: Progress = silently,
+    **launch: Unpack[LaunchOptions],
+) -> Audit:
+    """Samples a few warps, or with `exact` simulates every thread."""
+    file, card, name = as_file(source), find_gpu(gpu), launch.get("kernel")
+    kernels = [kernel for kernel in file.kernels if name in (None, kernel.descriptor.name)]
+    if kernels:
+        require_known_arguments(kernels, launch.get("args"))
+    audits = tuple(_audit_kernel(file, kernel, launch, card, exact, progress) for kernel in kernels)
+    return Audit(audits, tuple(entry for entry in file.skipped if name in (None, entry.name)))
+
+
+def _audit_kernel(
+    file: SourceFile, source: SourceKernel, options: LaunchOptions, gpu: Gpu, exact: bool, progress: Progress
+) -> KernelAudit:
+    kernel, resolved = source.descriptor, resolve(source, options)
+    facts, aliasing = Facts(kernel, resolved.launch), Aliasing(resolved.aliases)
+    simulated, fault = _simulated(facts, progress) if exact else ({}, None)
+    rereads = reuse(facts, facts.sites)
+    sites = (
+        _site(facts, site, simulated.get(site.access) or _sampled(facts, site), rereads[site]) for site in facts.sites
+    )
+    patterns = coalescing(facts)
+    candidates = Candidates(
+        plan_shared(kernel, aliasing, resolved.launch.block).candidates,
+        plan_constants(resolved.sized(kernel), aliasing).candidates,
+        plan_textures(kernel, aliasing).candidates,
+        plan_splits(kernel, aliasing).splits,
+    )
+    predicted = Prediction.of(gpu, as_compiled(kernel, Goal(resolved.launch, gpu)).cost)
+    return KernelAudit(
+        kernel.name, str(file.path), kernel.span.line, resolved.summary(), predicted,
+        patterns.waste_score, patterns.problematic_count, tuple(sites), candidates, fault,
+    )  # fmt: skip
+
+
+def _sampled(facts: Facts, site: Site) -> _Counts:
+    requests = facts.sample.requests[site.access]
+    taken, ideal = counting.transactions(site.space, requests.addresses, site.size, site.is_load)
+    return _Counts(float(requests.weights.sum()), requests.total(taken), requests.total(ideal), requests.exact)
+
+
+def _simulated(facts: Facts, progress: Progress) -> tuple[dict[Access, _Counts], str | None]:
+    """No counts if a fault stopped the run."""
+    from warpwise.simulate.run import simulate
+
+    told = partial(progress, f"simulating {facts.kernel.name}")
+    run = simulate(facts.kernel, facts.launch, count=True, stop_at_race=False, progress=told)
+    counts = {
+        access: _Counts(count.requests, count.transactions, count.ideal_transactions, access not in run.estimated)
+        for access, count in run.counts.items()
+    }
+    return counts if run.finished else {}, run.fault.message if run.fault else None
+
+
+def _site(facts: Facts, site: Site, counts: _Counts, rereads: float) -> AccessSite:
+    lanes = lane_pattern(facts, site)
+    return AccessSite(
+        *site.access.span,
+        facts.kernel.binding(site.slot).name,
+        site.space,
+        kind_of(site.access),
+        lanes.pattern,
+        lanes.stride,
+        round(counts.requests),
+        round(counts.transactions),
+        round(counts.ideal),
+        counts.exact,
+        diagnose(facts, site, lanes, counts.transactions, counts.ideal, rereads),
+    )

@@ -1,0 +1,49 @@
+"""`check`: do two kernels give the same bits?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, Unpack
+
+from warpwise.verbs.launch import LaunchOptions, require_known_arguments, resolve
+from warpwise.verbs.load import Source, as_file, only_kernel
+from warpwise.verbs.progress import Progress, silently
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    outcome: Literal["equivalent", "different", "original_faults", "inconclusive"]
+    reason: str
+    trials: int
+
+    def __bool__(self) -> bool:
+        return self.outcome == "equivalent"
+
+
+def check(
+    source: Source,
+    other: Source,
+    *,
+    may_alias: Sequence[tuple[str, str]] = (),
+    progress: Progress = silently,
+    **launch: Unpack[LaunchOptions],
+) -> Check:
+    """`other` is the kernel of the same name in its file, or else the only one there."""
+    from warpwise.simulate.compare import compare
+
+    original, file = only_kernel(as_file(source), launch.get("kernel")), as_file(other)
+    names = [kernel.descriptor.name for kernel in file.kernels] + [entry.name for entry in file.skipped]
+    second = only_kernel(file, original.descriptor.name if original.descriptor.name in names else None)
+    require_known_arguments([original], launch.get("args"))
+    require_known_arguments([original], (name for pair in may_alias for name in pair))
+    resolved = resolve(original, launch)
+    verdict = compare(
+        original.descriptor,
+        second.descriptor,
+        resolved.launch,
+        may_alias=(*may_alias, *resolved.aliases),
+        progress=partial(progress, "checking"),
+    )
+    return Check(verdict.outcome, verdict.reason, verdict.trials)

@@ -1,0 +1,111 @@
+"""A whole launch from what is known of it: the user's word first, then the file's own `<<<>>>`, then a guess."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypedDict
+
+from warpwise.errors import WarpwiseError
+from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
+from warpwise.ir.build import scalar_type
+from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
+from warpwise.ir.launch import Launch
+from warpwise.read.source import FoundLaunch, SourceKernel
+from warpwise.verbs.arguments import Argument, Shape, as_buffer, as_scalar, as_shape
+from warpwise.verbs.guesses import Guesser, guess_block
+
+
+class LaunchOptions(TypedDict, total=False):
+    """The keyword arguments that all verbs take."""
+
+    kernel: str | None
+    block: Shape | None
+    grid: Shape | None
+    args: Mapping[str, Argument] | None
+
+
+@dataclass(frozen=True, slots=True)
+class UsedLaunch:
+    grid: Dim3
+    block: Dim3
+    scalars: Mapping[str, int | float]
+    assumed: tuple[str, ...]  # `block`, `grid`, and the names of scalars
+
+
+@dataclass(frozen=True, slots=True)
+class ResolvedLaunch:
+    launch: Launch
+    assumed: tuple[str, ...]
+    only_block: bool  # nothing suggests that the kernel is launched with another block shape
+    aliases: tuple[tuple[str, str], ...]
+
+    def summary(self) -> UsedLaunch:
+        return UsedLaunch(self.launch.grid, self.launch.block, self.launch.scalars, self.assumed)
+
+    def sized(self, kernel: KernelDescriptor) -> KernelDescriptor:
+        """With the lengths that the user has declared. Contents are an example, and declare nothing."""
+        for binding in kernel.bindings:
+            given = self.launch.buffers.get(binding.name)
+            if given and given.contents is None and binding.element_count is None and binding.element_type.size:
+                kernel = kernel.with_binding(replace(binding, element_count=given.size // binding.element_type.size))
+        return kernel
+
+
+def resolve(source: SourceKernel, options: LaunchOptions) -> ResolvedLaunch:
+    kernel, args = source.descriptor, options.get("args") or {}
+    found = max(source.launches, key=_how_complete, default=FoundLaunch(0))
+    block = _block(kernel, options.get("block")) or kernel.workgroup_size or found.block
+    scalars = {**found.scalars}
+    for scalar in kernel.scalars:
+        if scalar.name and scalar.name in args:
+            scalars[scalar.name] = as_scalar(scalar.name, scalar_type(scalar), args[scalar.name])
+    # The file's grid was made for the file's sizes and block.
+    grid = found.grid if block == found.block and found.scalars.items() <= scalars.items() else None
+    if (given := options.get("grid")) is not None:
+        grid = as_shape("grid", given, MAX_GRID)
+    buffers = {
+        b.name: as_buffer(b, args[b.name]) for b in kernel.bindings if b.name in args and b.name in _takes(kernel)
+    }
+
+    missing = [scalar.name or "" for scalar in kernel.scalars if scalar.name not in scalars]
+    assumed = ("block",) * (block is None) + ("grid",) * (grid is None) + tuple(missing)
+    only_block = block is not None and all(launch.block == block for launch in source.launches)
+    block = block or guess_block(kernel)
+    if missing or grid is None:
+        guesser = Guesser(kernel, block, buffers)
+        scalars = {**guesser.scalars(grid), **scalars}
+        grid = grid or guesser.grid(scalars)
+    aliases = tuple(dict.fromkeys(pair for launch in source.launches for pair in launch.aliases))
+    return ResolvedLaunch(Launch(grid, block, scalars, buffers, found.dynamic_shared), assumed, only_block, aliases)
+
+
+def require_known_arguments(kernels: Iterable[SourceKernel], names: Iterable[str] | None) -> None:
+    """With several kernels, each takes the arguments that it has."""
+    known = [name for kernel in kernels for name in _takes(kernel.descriptor)]
+    if unknown := [name for name in names or () if name not in known]:
+        raise WarpwiseError(
+            f"there is no parameter `{unknown[0]}`; there are {', '.join(dict.fromkeys(known)) or 'none'}"
+        )
+
+
+def _takes(kernel: KernelDescriptor) -> list[str]:
+    private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
+    buffers = [b.name for b in kernel.bindings if b.origin is not Origin.KERNEL and b.memory_class not in private]
+    return buffers + [scalar.name or "" for scalar in kernel.scalars]
+
+
+def _how_complete(launch: FoundLaunch) -> tuple[bool, int, int]:
+    return launch.block is not None, len(launch.scalars), prod(launch.grid or (0,))
+
+
+def _block(kernel: KernelDescriptor, given: Shape | None) -> Dim3 | None:
+    if given is None:
+        return None
+    block = as_shape("block", given, MAX_BLOCK)
+    if prod(block) > (most := kernel.max_threads or MAX_THREADS_PER_BLOCK):
+        raise WarpwiseError(f"a block of `{kernel.name}` can have at most {most} threads; got {prod(block)}")
+    if kernel.workgroup_size not in (None, block):
+        raise WarpwiseError(f"`{kernel.name}` fixes its block at {kernel.workgroup_size}; got {block}")
+    return block
