@@ -51,6 +51,8 @@ def _is_literal(node: Node) -> bool:
 def _pointer_operands(node: Node) -> list[Node]:
     if node.kind in CASTS:
         return node.operands[-1:]
+    if node.kind is Kind.CONDITIONAL:
+        return node.operands[1:]
     if node.kind is Kind.UNARY and node.operator == "&" and node.operands[0].bare.kind is Kind.SUBSCRIPT:
         return node.operands[0].bare.operands[:1]
     if node.kind is Kind.BINARY and node.operator in ("+", "-"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,8 @@ from warpwise.read.cuda.types import POINTER, is_enum, is_reference, parameter_t
 from warpwise.read.cuda.unit import in_prelude
 from warpwise.read.cuda.values import UNSET, Cell, Place, Record, Value, blank
 
+_ASSIGNMENT = re.compile(r"operator([-+*/%&|^]|<<|>>)?=")  # overloaded too, these evaluate their right side first
+
 
 def call(context: Context, node: Node, as_place: bool) -> Value:
     """With `as_place`, a function that returns a reference gives the address and not the value there."""
@@ -28,6 +31,8 @@ def call(context: Context, node: Node, as_place: bool) -> Value:
         return _construct(context, node, callee)
     if callee.name == "operator=" and callee.cursor.is_default_method():
         return _copy(context, node, as_place)
+    if callee.cursor.is_static_method() and (access := node.operands[0].bare).kind is Kind.MEMBER and access.operands:
+        expressions.perform(context, access.operands[0])
     definition = callee.definition
     if definition is None or definition.body is None:
         if in_prelude(callee) or callee.name.startswith("__"):
@@ -74,18 +79,21 @@ def _entered(context: Context, call: Node, function: Node) -> Iterator[Frame]:
 
 
 def _inline(context: Context, node: Node, function: Node, as_place: bool) -> Value:
-    arguments, this, span = node.arguments, None, context.span(node)
-    if function.kind is not Kind.FUNCTION and not function.cursor.is_static_method():
-        if len(arguments) > len(function.arguments):  # an operator, whose left operand is the object
-            this, arguments = expressions.place(context, arguments[0]), arguments[1:]
-        else:
-            this = expressions.owner(context, node.operands[0].bare)
     if function.type.is_function_variadic() or function.cursor.is_virtual_method():
         raise Unsupported(f"`{function.name}` is variadic or virtual, which is not supported")
+    this, span = None, context.span(node)
+    parameters: list[Node | None] = [*function.arguments]
+    if len(node.arguments) > len(parameters):  # an operator, whose left operand is the object
+        parameters.insert(0, None)
+    elif function.kind is not Kind.FUNCTION and not function.cursor.is_static_method():
+        this = expressions.owner(context, node.operands[0].bare)
     referred: dict[Node, Place] = {}
     passed: dict[Node, Value] = {}
-    for parameter, argument in zip(function.arguments, arguments, strict=True):
-        if is_reference(parameter.type):
+    pairs = list(zip(parameters, node.arguments, strict=True))
+    for parameter, argument in reversed(pairs) if _ASSIGNMENT.fullmatch(function.name) else pairs:
+        if parameter is None:
+            this = expressions.place(context, argument)
+        elif is_reference(parameter.type):
             referred[parameter] = expressions.place(context, argument)
         else:
             passed[parameter] = expressions.value(context, argument)

@@ -47,12 +47,15 @@ class Dependencies:
 def trusted_dependencies(unit: Unit, root: Node) -> Dependencies:
     """Refuses if any of them has an error."""
     found = Dependencies()
-    pending = [(root, 0)]
+    _inspect(unit, [(root, 0)], found)
+    return found
+
+
+def _inspect(unit: Unit, pending: list[tuple[Node, int]], found: Dependencies) -> None:
     for declaration, line in pending:
         if declaration not in found.declarations and declaration.location.file not in (PRELUDE, ""):
             found.declarations[declaration] = None
             pending += _Inspection(unit, declaration, line, found).uses()
-    return found
 
 
 @dataclass(slots=True)
@@ -75,6 +78,8 @@ class _Inspection:
                     self.found.words[word] = None
                     named += [(node, where) for node in self._named(word, where)]
         if error := self.unit.error_in(extent):
+            if not _UNKNOWN_NAME.fullmatch(error[1]):  # it may only follow from an error in something that it names
+                _inspect(self.unit, [(node, self._line(where)) for node, where in named], self.found)
             raise self._refusal(error[1], error[0])
         used = []
         for node in nodes:

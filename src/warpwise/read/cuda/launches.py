@@ -44,10 +44,9 @@ class Launches:
         site = self._sites.get(mention.where.start) if in_main else None
         site = site if site and len(site.arguments) == len(kernel.arguments) else None
         found = FoundLaunch(line)
-        if call := mention.call:
-            configuration = call.operands[1].bare.arguments if len(call.operands) > 1 else []
-            if len(configuration) == 4 and len(call.arguments) == len(kernel.arguments):
-                found = _read(self._host, kernel, line, site, configuration, call.arguments)
+        call, configuration = mention.call, _configuration(mention.call)
+        if call and configuration and len(call.arguments) == len(kernel.arguments):
+            found = _read(self._host, kernel, line, site, configuration, call.arguments)
         # An earlier launch that was lost also hides what became of the variables in it.
         if site and not (found.grid and found.block) and self._has_lost_launch and not self._is_overloaded(kernel):
             (parse, host), count = self._taken_apart, len(site.configuration)
@@ -57,11 +56,17 @@ class Launches:
 
     @cached_property
     def _has_lost_launch(self) -> bool:
-        return not all(self._host.mentions.is_called_at(offset) for offset in self._sites)
+        return not all(_configuration(self._host.mentions.call_at(offset)) for offset in self._sites)
 
     def _is_overloaded(self, kernel: Node) -> bool:
         namesakes = (node for node in self._unit.named[kernel.name] if node.kind in FUNCTIONS)
         return any(node.first_declaration is not kernel.first_declaration for node in namesakes)
+
+
+def _configuration(call: Node | None) -> list[Node]:
+    """Grid, block, shared bytes and stream; or nothing, if the call is no sound launch."""
+    found = call.operands[1].bare.arguments if call and len(call.operands) > 1 else []
+    return found if len(found) == 4 else []
 
 
 def _is_query(mention: Mention) -> bool:

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from warpwise.read.cuda.syntax import Extent, Kind, Node
+from warpwise.read.cuda.syntax import FUNCTIONS, RECORDS, VARIABLES, Extent, Kind, Node
 from warpwise.read.cuda.text import Lexeme, Token
 from warpwise.read.cuda.types import is_dependent
 from warpwise.read.cuda.unit import PRELUDE, Unit
+
+# Not just any node: clang puts an empty statement where it drops the body of an `if`.
+_DECLARATIONS = frozenset({*FUNCTIONS, *VARIABLES, *RECORDS, Kind.FIELD, Kind.ENUMERATOR, Kind.TYPE_REFERENCE})
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +77,12 @@ class Mentions:
         calls = (mention.call for mention in self.of_function(function))
         return [call.arguments[at] if call and at < len(call.arguments) else None for call in calls]
 
-    def is_called_at(self, offset: int) -> bool:
-        """Whether the tree has a call of the name at this offset of the main file."""
+    def call_at(self, offset: int) -> Node | None:
+        """Of the name at this offset of the main file."""
         where = Extent(self.unit.file, offset, offset)
         around = (node for node in self.unit.declarations if node.extent.holds(where))
-        return any(self._call_of(name) for node in around for name in self.names_in(node) if name.location == where)
+        names = (name for node in around for name in self.names_in(node) if name.location == where)
+        return next(map(self._call_of, names), None)
 
     def _calls(self, function: Node, where: Extent) -> list[Node | None]:
         around = next((node for node in self.unit.declarations if node.extent.holds(where)), None)
@@ -86,7 +90,7 @@ class Mentions:
             return [None]
         names = [name for name in self.names_in(around) if name.location == where and name.name == function.name]
         if not names:
-            declares = any(node.location == where and not node.is_expression for node in around.walk())
+            declares = any(node.location == where and node.kind in _DECLARATIONS for node in around.walk())
             return [] if declares else [None]
         own = (name for name in names if name.referenced is None or _may_be(name.referenced, function))
         return [self._call_of(name) for name in own]

@@ -3,6 +3,11 @@
 
 #define __CUDACC__ 1
 #define __NVCC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+#define CUDART_VERSION 12000
+#undef __clang__
+#undef __CUDA__
 #define __global__ __attribute__((global))
 #define __device__ __attribute__((device))
 #define __host__ __attribute__((host))
@@ -115,6 +120,7 @@ __binary__(pow) __binary__(atan2) __binary__(hypot) __binary__(copysign)
 __binary__(fmin) __binary__(fmax) __binary__(fmod)
 __both__ float fmaf(float, float, float), fma(float, float, float), abs(float);
 __both__ double fma(double, double, double), abs(double);
+template <class A, class B, class C> __both__ double fma(A, B, C);
 __both__ int abs(int);
 __both__ long abs(long), labs(long);
 __both__ long long abs(long long), llabs(long long);

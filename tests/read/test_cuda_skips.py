@@ -1,0 +1,113 @@
+"""A kernel that cannot be read for certain is skipped, with the line and the reason."""
+
+import pytest
+from read.cuda_sources import read, with_body
+
+SOUND = "__global__ void sound(int* out) { *out = 1; }\n"
+
+
+def skipped(source):
+    """The kernel after it must be read all the same."""
+    file = read(source + SOUND)
+    assert [kernel.descriptor.name for kernel in file.kernels] == ["sound"]
+    (entry,) = file.skipped
+    assert (entry.name, entry.file) == ("k", "test.cu")
+    return entry
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "cause"),
+    [
+        ("typedef real_t real;", "real x = 0.5; out[0] = x * 2;", "real_t"),
+        ("typedef real_t real; typedef real again;", "out[0] = (again)0.5 * 2;", "real_t"),
+        ("__device__ void set(int* p, Unknown u = 0) { *p = 1; }", "set(out);", "Unknown"),
+        ("__device__ void set(int* p) { *p = unknown(); }", "set(out);", "unknown"),
+        ("struct S { Unknown u; int x; };", "out[0] = sizeof(S);", "Unknown"),
+        ("struct S { Unknown u; int x; };", "((S*)out)[1].x = 1;", "Unknown"),
+        ("const int SIZE = UNKNOWN + 1;", "out[0] = SIZE;", "UNKNOWN"),
+        ("enum { FIRST = UNKNOWN, SECOND };", "out[0] = SECOND;", "UNKNOWN"),
+        ("__constant__ int table[2] = {1, UNKNOWN};", "out[0] = table[1];", "UNKNOWN"),
+        ("__device__ Unknown global;", "global = 1;", "Unknown"),
+        ("#define CLEAR(p) clear(p)", "CLEAR(out);", "clear"),
+        ("", "__shared__ int tile[SIZE]; tile[0] = 1;", "SIZE"),
+        ("", "out[0] = n +;", "does not compile"),
+    ],
+)
+def test_what_clang_guesses_at(before, body, cause):
+    entry = skipped(with_body(body, before))
+    assert entry.line == 3
+    assert cause in entry.reason
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "cause"),
+    [
+        ("", "again: if (n--) goto again;", "label"),
+        ("", 'asm("exit;");', "assembly"),
+        ("", 'printf("%d", n);', "printf"),
+        ("", "__half h;", "half precision"),
+        ("", "auto block = cooperative_groups::this_thread_block();", "cooperative group"),
+        ("", "out[0] = tex2D<int>(0, 1, 1);", "texture"),
+        ("", "auto f = [&] { return n; }; out[0] = f();", "lambda"),
+        ("", "static int calls; out[0] = calls++;", "static"),
+        ("", "if (in) out[0] = 1;", "null"),
+        ("", "out[0] = (size_t)in % 16;", "as a number"),
+        ("", "out[0] = n ?: 1;", "not supported"),
+        ("", "out[0] = ((const char*)in)[n];", "part of an element"),
+        ("", "int2 p = {.y = 1};", "designated"),
+        ("", "int* rows[2] = {out, out};", "pointer that is kept in memory"),
+        (
+            "",
+            "for (int i = 0; i < n; i++) { int* t = out; out = (int*)in; in = t; *out = 1; }",
+            "one buffer to another",
+        ),
+        ("", "switch (n) { case 0: do { case 1: out[0]++; } while (--n); }", "labels"),
+        ("union U { int i; float f; };", "U u; u.f = 1; out[0] = u.i;", "`U`"),
+        ("struct B { int low : 4; };", "B b; b.low = 9; out[0] = b.low;", "`B`"),
+        ("struct D { int x = 3; };", "D d; out[0] = d.x;", "default values"),
+        ("struct G { int* p; __device__ ~G() { *p = 1; } };", "G g{out};", "constructors"),
+        ("__device__ int elsewhere(int);", "out[0] = elsewhere(n);", "`elsewhere`"),
+        ("__device__ int make_id(int);", "out[0] = make_id(n);", "`make_id`"),
+        ("__device__ int __make(int);", "out[0] = __make(n);", "`__make`"),
+    ],
+)
+def test_what_is_not_supported(before, body, cause):
+    entry = skipped(with_body(body, before))
+    assert entry.line == 3
+    assert cause in entry.reason
+
+
+def test_recursion_is_refused_where_it_happens():
+    entry = skipped(with_body("out[0] = f(n);", "__device__ int f(int x) { return x ? f(x - 1) : 0; }"))
+    assert (entry.line, entry.reason) == (1, "`f` is recursive, which is not supported")
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("template <class T> __global__ void k(T* out) { *out = 1; }\n", "template"),
+        ("__global__ void k(real_t* out) { *out = 1; }\n", "real_t"),
+        ("__global__ void k(float** rows) { rows[0][0] = 1; }\n", "pointer that is kept in memory"),
+        ("__global__ void k(cudaTextureObject_t t) { tex1Dfetch<int>(t, tex1Dfetch<char>(t, 0)); }\n", "one type"),
+    ],
+)
+def test_signatures(source, cause):
+    entry = skipped(source)
+    assert entry.line == 1
+    assert cause in entry.reason
+
+
+def test_the_reason_names_the_missing_headers_that_could_help():
+    includes = '#include <stdio.h>\n#include <vector>\n#include <helper_math.h>\n#include "own.h"'
+    assert "(not found: helper_math.h, own.h;" in skipped(with_body("out[0] = lerp(1, 2, n);", includes)).reason
+
+
+def test_errors_in_host_code_do_no_harm():
+    file = read(
+        "#include <vector>\nvoid before() { std::vector<int> v; v.x(); }\n" + SOUND + "int main() { return x; }"
+    )
+    assert (len(file.kernels), file.skipped) == (1, ())
+
+
+def test_a_very_long_expression():
+    assert "deeply" in skipped(with_body("out[0] = " + " + ".join(["n"] * 2000) + ";")).reason
