@@ -300,6 +300,11 @@ def test_a_descriptor_that_would_exhaust_the_reader_is_refused(depth, uses, mess
     assert all(message in flaw for flaw in flaws(descriptor(root)).values())
 
 
+def test_a_syntax_error_has_its_line():
+    with pytest.raises(MalformedDescriptor, match="line 3"):
+        read_bytes(b'{\n "id": "k",\n}')
+
+
 def places(tree):
     for key in tree if isinstance(tree, dict) else range(len(tree)) if isinstance(tree, list) else ():
         yield tree, key

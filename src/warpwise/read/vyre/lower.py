@@ -84,7 +84,7 @@ class _Lowering:
             case "StoreGlobal" | "StoreShared":
                 self.store(self.bindings[slots[0]], *values)
             case "AsyncLoad" | "AsyncStore":
-                offset, size, start = *map(self.word, values), build.const(0, U32)
+                offset, size, start = *map(self.unsigned, values), build.const(0, U32)
                 offsets = (offset, start) if kind == "AsyncLoad" else (start, offset)
                 self.emit(
                     ops.AsyncCopy(data["tag"], slots[0], offsets[0], slots[1], offsets[1], size, step.cooperative)
@@ -213,12 +213,15 @@ class _Lowering:
             return value
         return build.cast(value, U32) if value.type is BOOL else self.taken_as(value, U32)
 
+    def unsigned(self, value: Expr) -> Expr:
+        return build.cast(self.word(value), U32)
+
     def condition(self, value: Expr) -> Expr:
         return operators.truth(value) if isinstance(value.type, Scalar) else self.taken_as(value, BOOL)
 
     def structured(self, step: Step, values: list[Expr], children: list[Block]) -> None:
         if step.kind.name == "StructuredForLoop":
-            low, high = (build.cast(self.word(value), U32) for value in values)
+            low, high = map(self.unsigned, values)
             self.loop(Var(U32, step.kind.data["loop_var"]), low, high, children[0])
         elif values:
             self.branch(self.condition(values[0]), children[0], children[1] if children[1:] else Block())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,9 +29,12 @@ class MalformedDescriptor(WarpwiseError):
 def read_vyre(path: Path, contents: bytes) -> SourceFile:
     """Raises `MalformedDescriptor`, which lists every flaw."""
     try:
-        descriptor, flaws = decode(contents.decode(json.detect_encoding(contents)).encode())
-    except (UnicodeError, msgspec.DecodeError) as error:
+        text = contents.decode(json.detect_encoding(contents)).encode()
+        descriptor, flaws = decode(text)
+    except UnicodeError as error:
         raise MalformedDescriptor(path, [Flaw("$", str(error))]) from None
+    except msgspec.DecodeError as error:
+        raise MalformedDescriptor(path, [Flaw("$", _with_line(str(error), text))]) from None
     except RecursionError:
         raise MalformedDescriptor(path, [Flaw("$", "the JSON is nested too deeply")]) from None
     if flaws := flaws + broken_references(descriptor):
@@ -39,6 +43,14 @@ def read_vyre(path: Path, contents: bytes) -> SourceFile:
     body = lower(descriptor.body, bindings, size)
     kernel = KernelDescriptor(descriptor.id, bindings, (), body, size, semantics=Semantics.VYRE, span=Span(1, 1))
     return SourceFile(path, contents, (SourceKernel(kernel, unplaceable="a descriptor is written whole"),))
+
+
+def _with_line(message: str, text: bytes) -> str:
+    def line(offset: re.Match[str]) -> str:
+        number = text.count(b"\n", 0, int(offset[1])) + 1
+        return f"line {number}, {offset[0]}"
+
+    return re.sub(r"byte (\d+)", line, message)
 
 
 def _bindings(declared: list[Binding]) -> tuple[BindingSlot, ...]:
