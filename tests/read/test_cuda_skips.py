@@ -45,6 +45,7 @@ def test_what_clang_guesses_at(before, body, cause):
         ("", "again: if (n--) goto again;", "label"),
         ("", 'asm("exit;");', "assembly"),
         ("", 'printf("%d", n);', "printf"),
+        ("", "memcpy(out, in, 4);", "`memcpy` is not supported"),
         ("", "__half h;", "half precision"),
         ("", "auto block = cooperative_groups::this_thread_block();", "cooperative group"),
         ("", "out[0] = tex2D<int>(0, 1, 1);", "texture"),
@@ -111,3 +112,14 @@ def test_errors_in_host_code_do_no_harm():
 
 def test_a_very_long_expression():
     assert "deeply" in skipped(with_body("out[0] = " + " + ".join(["n"] * 2000) + ";")).reason
+
+
+def test_a_macro_from_a_condition_that_clang_cannot_work_out():
+    before = "#if VERSION_AT_LEAST(3)\n#define N 1\n#endif\n#ifndef N\n#define N 2\n#endif"
+    assert "VERSION_AT_LEAST" in skipped(with_body("out[0] = N;", before)).reason
+
+
+def test_a_kernel_that_an_earlier_error_swallows():
+    (entry,) = read("int stray[\n" + SOUND).skipped
+    assert (entry.name, entry.line) == ("sound", 2)
+    assert "does not compile" in entry.reason

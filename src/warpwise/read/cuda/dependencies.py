@@ -81,6 +81,8 @@ class _Inspection:
             if not _UNKNOWN_NAME.fullmatch(error[1]):  # it may only follow from an error in something that it names
                 _inspect(self.unit, [(node, self._line(where)) for node, where in named], self.found)
             raise self._refusal(error[1], error[0])
+        if cause := self.unit.guessed_condition(self.declaration, self.found.words):
+            raise self._refusal(f"in an `#if` that it depends on, {cause}", extent)
         used = []
         for node in nodes:
             if node.is_invalid or (node.is_expression and is_dependent(node.type) and not self._is_pattern()):
@@ -143,6 +145,7 @@ def explained(unit: Unit, subject: str, message: str) -> str:
     missing = (text.split("'")[1] for _, text in unit.tree.errors if text.endswith("file not found"))
     own = [header for header in dict.fromkeys(missing) if not _SYSTEM_HEADER.fullmatch(header)]
     hint = f" (not found: {', '.join(own)}; -I says where to look)" if own else ""
+    hint += "".join(f" ({text})" for _, text in unit.tree.errors if text.endswith("encoding is not supported"))
     if unknown := _UNKNOWN_NAME.fullmatch(message):
         return f"{subject} needs `{unknown[1]}`, which is neither in the files that were read nor built in{hint}"
     return f"{subject} does not compile: {message}{hint}"

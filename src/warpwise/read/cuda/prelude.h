@@ -210,8 +210,8 @@ extern "C" {
 // clang turns `<<<>>>` into one of these two, depending on the CUDA version that it finds.
 int cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);
 int __cudaPushCallConfiguration(dim3, dim3, size_t = 0, cudaStream_t = 0);
-void *malloc(size_t), *calloc(size_t, size_t), *memset(void*, int, size_t), *memcpy(void*, const void*, size_t);
-void free(void*), exit(int);
+__both__ void *malloc(size_t), *memset(void*, int, size_t), *memcpy(void*, const void*, size_t), free(void*);
+void *calloc(size_t, size_t), exit(int);
 int printf(const char*, ...), fprintf(FILE*, const char*, ...), rand(), atoi(const char*);
 }
 template <class T> cudaError_t cudaMalloc(T**, size_t);

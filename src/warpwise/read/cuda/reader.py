@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from warpwise.errors import Unsupported
+from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.read.cuda.dependencies import explained
 from warpwise.read.cuda.kernels import read_kernel
 from warpwise.read.cuda.launches import Launches
@@ -20,6 +20,8 @@ def read_cuda(
     path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines: Sequence[str] = (), arch: int = 90
 ) -> SourceFile:
     """Reads `contents` as if they were stored at `path`."""
+    if b"\0" in contents:
+        raise WarpwiseError(f"{path} holds NUL bytes, so it is UTF-16 or not text. Save it as UTF-8.")
     unit = Unit(path, contents, include_dirs, defines, arch)
     launches = Launches(unit)
     kernels: list[SourceKernel] = []
@@ -60,9 +62,16 @@ def _lost_kernels(unit: Unit, found: list[Node], path: Path) -> Iterator[Skipped
         )
         name = next((token.text for token in called if not token.text.startswith("__")), "?")
         line = unit.main.line(header.start)
-        errors = (
-            text for where, text in unit.tree.errors if where.file == unit.file and unit.main.line(where.start) >= line
-        )
-        cause = next(errors, None)
-        reason = explained(unit, "it", cause) if cause else "it is not declared at file or namespace scope"
-        yield Skipped(name, str(path), line, reason)
+        yield Skipped(name, str(path), line, _why_lost(unit, line))
+
+
+def _why_lost(unit: Unit, line: int) -> str:
+    errors = [
+        (unit.main.line(where.start), text)
+        for where, text in unit.tree.errors
+        if where.file == unit.file and not text.endswith("file not found")
+    ]
+    if not errors:
+        return "it is not declared at file or namespace scope"
+    at, text = min(errors, key=lambda error: abs(error[0] - line))
+    return explained(unit, "it" if at == line else f"the code on line {at}, which takes it along,", text)

@@ -27,14 +27,14 @@ class Token(NamedTuple):
     end: int
 
 
-_COMMENT = rb"//(?:\\\r?\n|[^\r\n])*|/\*.*?\*/"
+_COMMENT = rb"//(?:\\(?:\r\n?|\n)|[^\r\n])*|/\*.*?\*/"
 _QUOTED = rb""" "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' """
 _TOKEN = re.compile(
     rb"""
       (?P<comment> %(comment)s )
-    | (?P<directive> \#(?<!\#\#)(?!\#) (?: %(comment)s | %(quoted)s | \\\r?\n | [^\r\n] )* )
+    | (?P<directive> \#(?<!\#\#)(?!\#) (?: %(comment)s | %(quoted)s | \\(?:\r\n?|\n) | [^\r\n] )* )
     | (?P<literal> R"(?P<fence>\w*)\(.*?\)(?P=fence)" | %(quoted)s | \.?\d(?:[eEpP][+-]|'\w|[\w.])* )
-    | \xef\xbb\xbf | \\\r?\n
+    | \xef\xbb\xbf | \\(?:\r\n?|\n)
     | (?P<word> [\w$\x80-\xff]+ )
     | (?P<punctuation> <<< | -> | :: | \S )
     """
@@ -101,7 +101,7 @@ class Text:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(match.end() for match in re.finditer(rb"\n", self.raw))]
+        return [0, *(match.end() for match in re.finditer(rb"\r\n?|\n", self.raw))]
 
     def code_index(self, offset: int) -> int:
         """Of the first token of `code` at or after the offset."""
@@ -114,6 +114,18 @@ class Text:
         first, last = (bisect_left(self.tokens, offset, key=lambda token: token.start) for offset in (start, end))
         return [token for token in self.tokens[first:last] if token.kind is kind]
 
+    def conditional_at(self, offset: int) -> tuple[int, int] | None:
+        """From the `#if` or `#elif` that holds the offset, if one does, to its `#endif`."""
+        directives = [token for token in self.tokens if token.kind is Lexeme.DIRECTIVE and token.end >= offset]
+        if not directives or directives[0].start > offset or not re.match(r"#\s*(el)?if", directives[0].text):
+            return None
+        depth = 1
+        for directive in directives[1:]:
+            depth += bool(re.match(r"#\s*if", directive.text)) - bool(re.match(r"#\s*endif", directive.text))
+            if depth == 0:
+                return directives[0].start, directive.end
+        return directives[0].start, len(self.raw)
+
     def line(self, offset: int) -> int:
         return bisect_right(self._line_starts, offset)
 
@@ -122,5 +134,5 @@ class Text:
 
     def span(self, start: int, end: int) -> Span:
         """Its length stops at the end of the first line."""
-        first_line = self.raw[start:end].partition(b"\n")[0].rstrip()
+        first_line = b"".join(self.raw[start:end].splitlines()[:1]).rstrip()
         return Span(self.line(start), len(self.before_on_line(start)) + 1, len(decode(first_line)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -73,7 +74,9 @@ class Unit:
                 cindex.Index.create().parse(self.file, self._flags, [(self.file, contents)], options | _KEEP_GOING)
             )
         except cindex.TranslationUnitLoadError as error:
-            raise WarpwiseError(f"libclang cannot parse {self.file}") from error
+            raise WarpwiseError(f"libclang cannot parse {self.file} with these -I and -D options") from error
+        except UnicodeEncodeError as error:
+            raise WarpwiseError(f"libclang takes only paths and options in UTF-8, not {error.object!a}") from error
 
     def _index(self, scope: Node) -> None:
         for node in scope.children:
@@ -129,6 +132,20 @@ class Unit:
             inner = (inner for macro in self.macros(word) if not macro.from_prelude for inner in macro.words)
             found.extend([new for new in dict.fromkeys(inner) if new not in found])
         return found
+
+    @cached_property
+    def _guessed_conditionals(self) -> list[tuple[Extent, str]]:
+        errors = ((where, text) for where, text in self.tree.errors if where.file)
+        found = ((where.file, self.text(where.file).conditional_at(where.start), text) for where, text in errors)
+        return [(Extent(file, *offsets), text) for file, offsets, text in found if offsets]
+
+    def guessed_condition(self, declaration: Node, words: Collection[str]) -> str | None:
+        """The error in an `#if` around the declaration or one of these macros. clang takes such a one for false."""
+        for extent, message in self._guessed_conditionals:
+            defined = re.findall(rb"#\s*define\s+(\w+)", self.text(extent.file).raw[extent.start : extent.end])
+            if extent.holds(declaration.location) or not set(map(bytes.decode, defined)).isdisjoint(words):
+                return message
+        return None
 
     def error_in(self, extent: Extent) -> tuple[Extent, str] | None:
         return next((error for error in self.tree.errors if extent.holds(error[0])), None)
