@@ -97,6 +97,10 @@ class Forms:
                 return Polynomial.number(int(expr.value))
             case Call():
                 return self.of(expr.inlined())
+            case Apply(Operator.SELECT, (condition, if_true, if_false)) if (
+                known := self.decided(condition)
+            ) is not None:
+                return self.of(if_true if known else if_false)
             case Apply():
                 return self._apply(expr, tuple(map(self.of, expr.operands)))
         if expr not in self._values:

@@ -182,7 +182,7 @@ class _Sampler:
         self.sample.requests[access] = Requests(addresses[busy], frame.weights[busy], exact)
         if not isinstance(access, Store):
             contents = self._contents.get(access.address.slot)
-            salted = address + (access.address.slot << 40)
+            salted = address + (access.address.slot << 32)
             type = access.result.type
             frame.values[access.result] = _made_up(salted, type) if contents is None else _read(contents, address, type)
 
@@ -208,7 +208,7 @@ class _Sampler:
         # Other carried integers keep their first value here, so what they index is a guess.
         followed = all(carry.variable in strides or not _may_index(carry.variable.type) for carry in loop.carried)
         complete = known and followed and not escapes(loop.body) - {Exit.CONTINUE}
-        exact = frame.exact and complete and len(rows) == longest.sum()
+        exact = frame.exact and complete and len(rows) == int(longest.sum())
         inner = _Frame(frame.weights[rows] * share, exact, {}, frame, rows, frame.depth + 1)
         if isinstance(header, For):
             inner.values[header.counter] = self._counter(header, inner, iteration, counters)

@@ -137,6 +137,8 @@ def check_command(
         first, second = (load(each, include_dirs=includes or (), defines=defines or ()) for each in (path, other))
         result = check(first, second, may_alias=shared.alias_pairs(may_alias), progress=progress, **launch)
     show(style.line((result.outcome.replace("_", " "), style.GOOD if result else style.ERROR), f": {result.reason}"))
+    for remark in result.remarks:
+        show(style.line(("note", style.NOTE), f": {remark}"))
     if not result:
         raise typer.Exit(FAILED)
 

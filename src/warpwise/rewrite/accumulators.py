@@ -75,7 +75,8 @@ class _Keeper:
             return None
         self._done.update(members)
         stored = "" if plan.keeps_stores else " and is stored once"
-        self.changes.append(Note("registers", store.span.line, f"`{name}` stays in a register during the loop{stored}"))
+        text = f"`{name}` stays in a register during the loop{stored}"
+        self.changes.append(Note("registers", store.span.line, text, name))
         return plan
 
     def _plan(self, loop: Loop, store: Store, members: dict[Access, Path], earlier: list[Op]) -> _Plan:

@@ -14,7 +14,7 @@ from warpwise.ir.exprs import Apply, Const, Expr, Var, transform
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.operators import MIRRORED, Operator
 from warpwise.ir.ops import Exit, If, Let, Op, Region
-from warpwise.ir.types import Scalar
+from warpwise.ir.types import BOOL, Scalar
 from warpwise.ir.walk import map_operands, map_regions
 
 # The operand that leaves the other one as it is.
@@ -37,6 +37,12 @@ def _fold_node(node: Expr, keep_names: bool) -> Expr:
         return node.operands[1] if left.value else right
     if not all(isinstance(expr.type, Scalar) and not expr.type.is_float for expr in (node, *node.operands)):
         return node
+    match node:
+        case Apply(Operator.ADD, (Apply(Operator.SUB, (kept, taken)), given)) if taken == given:
+            return kept
+        case Apply(Operator.CAST, (Apply(Operator.CAST, (inner,), between),)) if inner.type == node.type:
+            if between.size >= inner.type.size and between is not BOOL:
+                return inner
     constants = [operand for operand in node.operands if isinstance(operand, Const)]
     if keep_names and any(constant.name for constant in constants):
         return node

@@ -97,6 +97,5 @@ class _Forwarder:
         return not binding.volatile and binding.memory_class is not MemoryClass.SCRATCH
 
     def _note(self, access: Load | Store, what: str) -> None:
-        self.changes.append(
-            Note("forward", access.span.line, f"`{self._kernel.binding(access.address.slot).name}` {what}")
-        )
+        name = self._kernel.binding(access.address.slot).name
+        self.changes.append(Note("forward", access.span.line, f"`{name}` {what}", name))

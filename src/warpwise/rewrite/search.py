@@ -75,7 +75,9 @@ def _in_registers(result: Rewritten, aliasing: Aliasing) -> Rewritten:
         result = result.then(step if step.changes else replace(step, kernel=result.kernel))
     if not result.changes:
         return result
-    return replace(result, kernel=remove_dead_code(fold_constants(result.kernel, keep_names=True)))
+    kept = {note.buffer for note in result.changes if note.rewrite == "registers"}
+    news = tuple(note for note in result.changes if note.rewrite != "forward" or note.buffer not in kept)
+    return replace(result, kernel=remove_dead_code(fold_constants(result.kernel, keep_names=True)), changes=news)
 
 
 def _unrolled(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:

@@ -17,6 +17,7 @@ class Check:
     outcome: Literal["equivalent", "different", "original_faults", "inconclusive"]
     reason: str
     trials: int
+    remarks: tuple[str, ...]  # promises that `optimize` keeps and `other` does not, such as to mind the block's shape
 
     def __bool__(self) -> bool:
         return self.outcome == "equivalent"
@@ -44,6 +45,7 @@ def check(
         second.descriptor,
         resolved.launch,
         may_alias=(*may_alias, *resolved.aliases),
+        strict=False,
         progress=partial(progress, "checking"),
     )
-    return Check(verdict.outcome, verdict.reason, verdict.trials)
+    return Check(verdict.outcome, verdict.reason, verdict.trials, verdict.remarks)

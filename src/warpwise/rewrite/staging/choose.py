@@ -23,12 +23,14 @@ from warpwise.rewrite.guards import jumps_to_guards
 from warpwise.rewrite.outcome import Declined, Note
 from warpwise.rewrite.staging.emit import stage_tiles
 from warpwise.rewrite.staging.lift import lift
-from warpwise.rewrite.staging.scopes import Scope, find_scopes
+from warpwise.rewrite.staging.scopes import Scope, find_scopes, is_short
 from warpwise.rewrite.staging.stage import Stage
 from warpwise.rewrite.staging.tiles import Tile, find_tiles, not_staged
 
 _STRIPS = (8, 16, 32, 64, 128, 256)
 _FIRST_STRIP = 32
+# A strip twice as long must gain this much: it doubles the code, and the work of a ragged end.
+_DOUBLING = 1.02
 # These bound the search's time on long kernels. The scopes and tiles with the most traffic are the ones tried.
 _ROUNDS, _SCOPES_PER_ROUND, _TILES_PER_SCOPE = 4, 6, 6
 # An access is worth a try if it takes this many times its ideal sectors, or a block reads each element this often.
@@ -103,12 +105,18 @@ class _Round:
     def _descend(self, stage: Stage, tiles: tuple[Tile, ...]) -> Candidate | None:
         """From all tiles and a middling strip, moves to a better neighbour while there is one."""
         trips = stage.facts.sample.longest[stage.loop] if stage.loop else 0
-        strips = [strip for strip in _STRIPS if strip == _STRIPS[0] or strip < 2 * trips]
+        # A short loop that one strip would cover is served by the scope around it.
+        longest = trips if stage.loop and is_short(stage.forms, stage.loop) else 2 * trips
+        strips = [strip for strip in _STRIPS if strip == _STRIPS[0] or strip < longest]
         priced = cache(lambda chosen, at: self._price(stage, chosen, strips[at]))
 
         def score(choice: tuple[tuple[Tile, ...], int]) -> tuple[bool, float]:
             candidate = priced(*choice)
-            return (False, candidate.score) if candidate else (True, len(choice[0]) * strips[choice[1]])
+            return (
+                (False, candidate.score * _DOUBLING ** choice[1])
+                if candidate
+                else (True, len(choice[0]) * strips[choice[1]])
+            )
 
         choice = tiles, min(_STRIPS.index(_FIRST_STRIP), len(strips) - 1)
         while True:

@@ -14,7 +14,7 @@ from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import FULL_UNROLL, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
 from warpwise.ir.types import I32, array_of
-from warpwise.ir.walk import accesses, clone, expand, replace_op, walk
+from warpwise.ir.walk import accesses, clone, expand, replace_op, uses, walk
 from warpwise.rewrite.fold import fold
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.stage import Axis, Stage, Viewpoint
@@ -118,7 +118,8 @@ class _Emitter:
         """A full strip gets a loop of its own, which the compiler can unroll and whose loads it can fuse."""
         first, shape, trips = self._first, self._stage.shape, self._stage.forms.trips(loop)
         assert first is not None
-        offset = Var(I32, f"{loop.counter.name or 'i'}_in_tile")
+        name, still_used = loop.counter.name or "i", loop.counter in uses(self._on_tiles(loop.body, build.const(0)))
+        offset = Var(I32, f"{name}_in_tile" if still_used else name)
         moved = fold(build.mul(build.cast(offset, first.type), shape.step), keep_names=True)
         body = self._on_tiles(loop.body, offset)
         body = replace(body, ops=(Let(loop.counter, build.add(first, moved), span=loop.span), *body.ops))

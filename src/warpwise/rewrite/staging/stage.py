@@ -10,7 +10,8 @@ from warpwise.analysis.facts import Facts
 from warpwise.analysis.loops import Counted, counted
 from warpwise.ir import build
 from warpwise.ir.effects import effects, escapes, may_fault
-from warpwise.ir.exprs import THREAD_IDS, Builtin, Const, Expr, Var, transform, variables
+from warpwise.ir.exprs import THREAD_IDS, Apply, Builtin, Const, Expr, Var, transform, variables
+from warpwise.ir.operators import Operator
 from warpwise.ir.ops import For, If, Let, Loop, Op, Span
 from warpwise.ir.types import U32
 from warpwise.ir.walk import defined_in, operands, walk
@@ -119,7 +120,13 @@ class Viewpoint:
         assert shape is not None
         start = self._first if loop is self._stage.loop and self._first else self.of(shape.start)
         moved = build.mul(build.cast(self._point[loop], loop.counter.type), self.of(shape.step))
-        return (build.sub if shape.descending else build.add)(start, fold(moved, keep_names=True))
+        moved = fold(moved, keep_names=True)
+        match start:
+            case Apply(Operator.NEG, (magnitude,)) if not shape.descending:
+                return build.sub(moved, magnitude)
+            case Const(value) if not shape.descending:
+                return build.add(moved, int(value))
+        return (build.sub if shape.descending else build.add)(start, moved)
 
     def _redefined(self, variable: Var) -> Expr:
         definition = self._stage.definitions[variable]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
 from warpwise.ir import build
@@ -17,6 +17,8 @@ from warpwise.rewrite.hoist import load_if
 from warpwise.rewrite.staging.stage import Axis, Stage, Viewpoint
 from warpwise.rewrite.staging.tiles import Tile
 from warpwise.rewrite.staging.witness import witness
+
+_DIGIT_NAMES = ("plane", "line", "column")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,37 +81,50 @@ def cell_address(binding: BindingSlot, positions: Sequence[Expr]) -> Address:
 def _shared_out(stage: Stage, extents: list[int], one_cell: Callable[[list[Expr]], list[Op]]) -> list[Op]:
     """Ops in which each cell is some thread's, once."""
     block, threads = stage.facts.launch.block, stage.facts.launch.threads_per_block
-    number = build.thread_number(block)
-    if len(extents) > 1 and threads % extents[-1] == 0:
-        # Each thread keeps its column, and the block goes down the rows.
-        *outer, columns = extents
-        aligned = block[0] == columns
-        column = THREAD_IDS[0] if aligned else build.binary(Operator.MOD, number, columns)
-        start = build.thread_number(block, first_axis=1) if aligned else build.binary(Operator.DIV, number, columns)
-        lets, (start, column) = _named([start, column], ["top", "column"])
-        body = _stepping(
-            start, threads // columns, prod(outer), "line", lambda row: one_cell([*_digits(row, outer), column])
-        )
-        return [*lets, *body]
-    return _stepping(number, threads, prod(extents), "cell", lambda cell: one_cell(_digits(cell, extents)))
+    number, (*outer, columns) = build.thread_number(block), extents
+
+    def at_digits(position: Expr, of: list[int], *rest: Expr) -> list[Op]:
+        lets, digits = _named(_digits(position, of), _DIGIT_NAMES[: len(_DIGIT_NAMES) - len(rest)])
+        return [*lets, *one_cell([*digits, *rest])]
+
+    if not outer or threads % columns:
+        return _stepping(number, threads, prod(extents), "cell", lambda cell: at_digits(cell, extents))
+    # Each thread keeps its column, and the block goes down the lines.
+    if block[0] == columns:
+        top, column = build.thread_number(block, first_axis=1), THREAD_IDS[0]
+    elif threads == columns:
+        top, column = build.zero(U32), number
+    else:
+        top, column = (build.binary(operator, number, columns) for operator in (Operator.DIV, Operator.MOD))
+    lets, (column,) = _named([column], ["column"])
+    return [
+        *lets,
+        *_stepping(top, threads // columns, prod(outer), "line", lambda line: at_digits(line, outer, column)),
+    ]
 
 
 def _stepping(start: Expr, step: int, count: int, name: str, visit: Callable[[Expr], list[Op]]) -> list[Op]:
     """Visits `start`, `start + step` and so on below `count`, in a loop whose trip count the compiler knows."""
-    done = Var(I32, "part")
-    lets, (position,) = _named([start if count <= step else build.add(start, build.cast(done, U32))], [name])
+    done = Var(I32, name if build.is_const(start, 0) else "part")
+    moved = done if build.is_const(start, 0) else build.add(build.cast(done, U32), start)
+    lets, (position,) = _named([start if count <= step else moved], [name])
     ops = visit(position)
     if count % step:
         ops = [If(build.less(position, count), Region(tuple(ops)))]
     body = Region((*lets, *ops))
-    loop = For(done, build.const(0), build.less(done, count), build.add(done, step), body)
-    return list(body.ops) if count <= step else [replace(loop, unroll=FULL_UNROLL)]
+    loop = For(done, build.const(0), build.less(done, count), build.add(done, step), body, unroll=FULL_UNROLL)
+    return list(body.ops) if count <= step else [loop]
 
 
-def _named(values: list[Expr], names: list[str]) -> tuple[list[Op], list[Expr]]:
-    lets = [Let(Var(U32, name), value) for value, name in zip(values, names, strict=True)]
-    kept = [let for let in lets if isinstance(let.value, Apply)]
-    return list(kept), [let.result if let in kept else let.value for let in lets]
+def _named(values: Sequence[Expr], names: Sequence[str]) -> tuple[list[Op], list[Expr]]:
+    """Each value that is more than a name gets one. The last name goes to the last value."""
+    lets, named = list[Op](), list[Expr]()
+    for at, value in enumerate(values, len(names) - len(values)):
+        if isinstance(value, Apply):
+            lets.append(Let(variable := Var(I32, names[max(at, 0)]), build.cast(value, I32)))
+            value = variable
+        named.append(value)
+    return lets, named
 
 
 def _digits(number: Expr, extents: Sequence[int]) -> list[Expr]:

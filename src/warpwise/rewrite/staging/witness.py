@@ -102,7 +102,7 @@ def witness(
 
     def place(along: Dimension, position: Expr) -> None:
         if isinstance(position, Apply):
-            lets.append(Let(named := Var(I32, "reader"), position))
+            lets.append(Let(named := Var(I32, f"reader_{_axis_name(along.axis)}"), position))
             position = named
         point[along.axis] = position
         if along.halo:
@@ -114,14 +114,21 @@ def witness(
         place(freedom.along, ends[freedom][freedom.highest])
     for freedom in (freedom for freedom in freedoms if freedom.lower_bounds):
         lowest, seen = point[freedom.along.axis], view(dict(point))
-        short = build.zero(I64)
+        margins = [stage.forms.range(bound.margin(stage.forms)) for bound in freedom.lower_bounds]
+        type = I32 if all(abs(end) < I32.limits[1] for ends_of_one in margins for end in ends_of_one) else I64
+        lacking = []
         for bound in freedom.lower_bounds:
-            lesser, greater = (build.cast(seen.of(side), I64) for side in (bound.lesser, bound.greater))
-            short = build.binary(Operator.MAX, short, build.add(build.sub(lesser, greater), int(bound.strict)))
-        room = build.cast(build.sub(ends[freedom][1], lowest), I64)
+            lesser, greater = (build.cast(seen.of(side), type) for side in (bound.lesser, bound.greater))
+            lacking.append(build.add(build.sub(lesser, greater), int(bound.strict)))
+        short = build.extreme(Operator.MAX, [*lacking, build.zero(type)])
+        room = build.cast(build.sub(ends[freedom][1], lowest), type)
         lets += seen.lets
         place(freedom.along, fold(build.add(lowest, build.cast(build.binary(Operator.MIN, short, room), I32))))
     return lets, point
+
+
+def _axis_name(axis: Axis) -> str:
+    return (axis.counter.name or "i") if isinstance(axis, For) else "xyz"[axis.axis]
 
 
 def _last(stage: Stage, axis: Axis, strip: int) -> Expr:
