@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from warpwise.ir import build
-from warpwise.ir.exprs import Apply, Const, Expr
+from warpwise.ir.arithmetic import compute, value_of
+from warpwise.ir.exprs import Apply, Const, Expr, nodes
 from warpwise.ir.operators import Operator
 from warpwise.ir.signatures import BIT_COUNTS, SHIFTS
 from warpwise.ir.types import BOOL, I32, U8, U16, U32, Scalar
@@ -29,7 +32,8 @@ def _plain(expr: Expr) -> Expr:
         return build.const(expr.value)
     inner = uncast(expr)
     # A compiler warns where it changes a constant's value unasked.
-    return expr if isinstance(inner, Const) and not keeps_value(inner, build.scalar_type(expr)) else inner
+    may_change = inner is not expr and not keeps_value(inner, build.scalar_type(expr))
+    return expr if may_change and all(isinstance(node, Apply | Const) for node in nodes(inner)) else inner
 
 
 def keeps_value(expr: Expr, type: Scalar) -> bool:
@@ -65,6 +69,17 @@ def balanced(left: Expr, right: Expr, comparing: bool = False) -> tuple[Expr, Ex
         )
     choices = (first, second), (left, second), (first, right)
     return next((pair for pair in choices if common_type(*pair) is type), (left, right))
+
+
+def saturated(cast: Apply) -> Const | None:
+    """The value of a cast of a float constant that does not fit, which C++ leaves undefined."""
+    (operand,), type = cast.operands, build.scalar_type(cast)
+    if not (isinstance(operand, Const) and operand.type.is_float and type.is_integer):
+        return None
+    if type.limits[0] <= operand.value <= type.limits[1]:
+        return None
+    with np.errstate(all="ignore"):
+        return build.const(compute(Operator.CAST, [value_of(operand)], type).item(), type)
 
 
 def widened(node: Apply) -> Expr:

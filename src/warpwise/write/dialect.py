@@ -176,7 +176,8 @@ CUDA = Dialect(
     read_only_load="__ldg({})",
     texture_load="tex1Dfetch<{}>({}, {})",
     texture_type="cudaTextureObject_t",
-    async_test="__CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ >= 11",
+    # Only NVIDIA's compilers have a build number. The CUDA reader knows no PTX, and must find the plain branch.
+    async_test="__CUDA_ARCH__ >= 800 && defined(__CUDACC_VER_BUILD__)",
     async_copy=(
         'asm volatile("cp.async.ca.shared.global [%0], [%1], {size};"',
         '             :: "r"((unsigned)__cvta_generic_to_shared({destination})),',

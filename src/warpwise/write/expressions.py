@@ -132,7 +132,8 @@ class ExpressionPrinter:
         operator, first = node.operator, node.operands[0]
         match operator, node.operands:
             case Operator.CAST, _:
-                return self._cast(self.code(first), node.type)
+                limit = conversions.saturated(node)
+                return self.code(limit) if limit else self._cast(self.code(first), node.type)
             case Operator.BITCAST, _:
                 return self._bitcast(first, build.scalar_type(node))
             case Operator.SELECT, (_, if_true, if_false):

@@ -23,8 +23,8 @@ _OVERFLOWING = (Operator.ADD, Operator.SUB, Operator.MUL, Operator.NEG, Operator
 
 
 def with_guards(kernel: KernelDescriptor) -> KernelDescriptor:
+    kernel = replace(kernel, body=map_exprs(kernel.body, lambda expr: transform(expr, _wrapping)))
     body = expand(kernel.body, _Bounds(kernel).guarded)
-    body = map_exprs(body, lambda expr: transform(expr, _wrapping))
     used = Mentions(kernel, body).slots
     clearing = [op for binding in kernel.bindings if binding.slot in used for op in _cleared(kernel, binding)]
     if any(binding.memory_class is MemoryClass.SHARED and binding.slot in used for binding in kernel.bindings):
@@ -54,16 +54,22 @@ class _Bounds:
         if len(layout.terms) > 1 or type.size > layout.type.size:  # it may run on into the next element
             terms = (build.mul(build.cast(subscript, I64), stride) for subscript, stride in layout.terms)
             position = build.add(reduce(build.add, terms), layout.offset)
-            end = build.sub(build.mul(build.cast(end, I64), binding.element_type.size), type.size - 1)
+            end = _times(build.cast(end, I64), binding.element_type.size, less=type.size - 1)
         position_type = build.scalar_type(position)
         compared = U32 if position_type.size < 8 else position_type
         tests = [build.binary(Operator.GE, position, 0)] if position_type.is_signed else []
-        tests.append(build.less(build.cast(position, compared), build.cast(end, compared)))
+        tests.append(build.less(_recast(position, compared), build.cast(end, compared)))
         return build.all_of(test for test in tests if not self._forms.decided(test))
 
 
 def _length(binding: BindingSlot) -> Expr:
     return Length(binding.slot) if binding.element_count is None else build.const(binding.element_count, U32)
+
+
+def _times(count: Expr, factor: int, less: int = 0) -> Expr:
+    if isinstance(count, Const):
+        return build.const(count.value * factor - less, count.type)
+    return build.sub(build.mul(count, factor), less)
 
 
 def _when(condition: Expr, then: list[Op], *otherwise: Op) -> list[Op]:
@@ -75,7 +81,7 @@ def _when(condition: Expr, then: list[Op], *otherwise: Op) -> list[Op]:
 def _cleared(kernel: KernelDescriptor, binding: BindingSlot) -> list[Op]:
     if binding.memory_class not in (MemoryClass.SHARED, MemoryClass.SCRATCH):
         return []
-    counter, count = Var(U32, "item"), build.mul(_length(binding), sharing.items_per_element(binding))
+    counter, count = Var(U32, "item"), _times(_length(binding), sharing.items_per_element(binding))
     item = sharing.item_address(binding, counter)
     parts = sharing.pieces(innermost(binding.element_type))
     stores = [Store(sharing.within(item, path), build.zero(type)) for path, type in parts]
@@ -96,14 +102,14 @@ def _wrapping(node: Expr) -> Expr:
     if node.operator not in _OVERFLOWING:
         return node
     type = _UNSIGNED[node.type]
-    operands = (_as_unsigned(operand, type) if operand.type == node.type else operand for operand in node.operands)
+    operands = (_recast(operand, type) if operand.type == node.type else operand for operand in node.operands)
     return build.cast(Apply(node.operator, tuple(operands), type), node.type)
 
 
 def _for_any_divisor(node: Apply) -> Expr:
-    """`?:` evaluates only the branch that it takes."""
+    """vyre defines only unsigned division by zero. `?:` evaluates just the branch that it takes."""
     type, divisor = build.scalar_type(node), node.operands[1]
-    if type.is_float or (isinstance(divisor, Const) and divisor.value):
+    if type.is_float or type.is_signed or (isinstance(divisor, Const) and divisor.value):
         return node
     by_zero = build.const(-1 if node.operator is Operator.DIV else 0, type)
     if isinstance(divisor, Const):
@@ -111,5 +117,6 @@ def _for_any_divisor(node: Apply) -> Expr:
     return build.select(build.binary(Operator.EQ, divisor, 0), by_zero, node)
 
 
-def _as_unsigned(value: Expr, type: Type) -> Expr:
-    return uncast(value) if uncast(value).type == type else build.cast(value, type)
+def _recast(value: Expr, type: Type) -> Expr:
+    is_back = uncast(value).type == type and type.size == value.type.size
+    return uncast(value) if is_back else build.cast(value, type)
