@@ -61,14 +61,14 @@ class Case:
 def spmv(rows):
     starts = np.concatenate([[0], np.cumsum(np.arange(rows) * 7 % 23)])
     entries = int(starts[-1])
-    return (rows,), dict(
-        starts=Buffer(rows + 1, i32, lambda rng: starts),
-        columns=Buffer(entries, i32, lambda rng: rng.integers(0, rows, entries)),
-        values=Buffer(entries),
-        x=Buffer(rows),
-        y=Buffer(rows),
-        rows=i32(rows),
-    )
+    return (rows,), {
+        "starts": Buffer(rows + 1, i32, lambda rng: starts),
+        "columns": Buffer(entries, i32, lambda rng: rng.integers(0, rows, entries)),
+        "values": Buffer(entries),
+        "x": Buffer(rows),
+        "y": Buffer(rows),
+        "rows": i32(rows),
+    }
 
 
 B = Buffer
@@ -84,7 +84,7 @@ CASES = [
     Case(
         "matmul",
         (16, 16),
-        lambda m, n, k: ((n, m), dict(a=B(m * k), b=B(k * n), c=B(m * n), m=i32(m), n=i32(n), k=i32(k))),
+        lambda m, n, k: ((n, m), {"a": B(m * k), "b": B(k * n), "c": B(m * n), "m": i32(m), "n": i32(n), "k": i32(k)}),
         (4096, 4096, 4096),
         (128, 128, 64),
         [(37, 50, 21), (5, 3, 0)],
@@ -92,7 +92,7 @@ CASES = [
     Case(
         "gram",
         (32, 8),
-        lambda n, k: ((n, n), dict(a=B(n * k), c=B(n * n), beta=f32(0.5), n=i32(n), k=i32(k))),
+        lambda n, k: ((n, n), {"a": B(n * k), "c": B(n * n), "beta": f32(0.5), "n": i32(n), "k": i32(k)}),
         (2048, 2048),
         (64, 128),
         [(41, 35), (3, 1)],
@@ -100,7 +100,7 @@ CASES = [
     Case(
         "matvec",
         (128,),
-        lambda r, c: ((r,), dict(a=B(r * c), x=B(c), y=B(r), rows=i32(r), cols=i32(c))),
+        lambda r, c: ((r,), {"a": B(r * c), "x": B(c), "y": B(r), "rows": i32(r), "cols": i32(c)}),
         (65536, 4096),
         (256, 256),
         [(131, 45), (7, 0)],
@@ -108,7 +108,7 @@ CASES = [
     Case(
         "fir",
         (256,),
-        lambda n: ((n,), dict(signal=B(n), taps=B(65), out=B(n), n=i32(n))),
+        lambda n: ((n,), {"signal": B(n), "taps": B(65), "out": B(n), "n": i32(n)}),
         (1 << 25,),
         (4096,),
         [(777,), (5,)],
@@ -117,7 +117,10 @@ CASES = [
     Case(
         "blur",
         (32, 8),
-        lambda w, h: ((w, h), dict(image=B(w * h), weights=B(81), out=B(w * h), width=i32(w), height=i32(h))),
+        lambda w, h: (
+            (w, h),
+            {"image": B(w * h), "weights": B(81), "out": B(w * h), "width": i32(w), "height": i32(h)},
+        ),
         (8192, 8192),
         (256, 16),
         [(45, 19), (2, 3)],
@@ -126,7 +129,7 @@ CASES = [
     Case(
         "nearest",
         (128,),
-        lambda n, k: ((n,), dict(points=B(n * 16), centers=B(k * 16), label=B(n, i32), n=i32(n), k=i32(k))),
+        lambda n, k: ((n,), {"points": B(n * 16), "centers": B(k * 16), "label": B(n, i32), "n": i32(n), "k": i32(k)}),
         (1 << 22, 64),
         (256, 64),
         [(150, 5), (3, 0)],
@@ -148,12 +151,17 @@ CASES = [
         [(777,), (1,)],
     ),
     Case(
-        "particles", (256,), lambda n: ((n,), dict(p=B(n * 8), dt=f32(0.01), n=i32(n))), (1 << 24,), (1024,), [(300,)]
+        "particles",
+        (256,),
+        lambda n: ((n,), {"p": B(n * 8), "dt": f32(0.01), "n": i32(n)}),
+        (1 << 24,),
+        (1024,),
+        [(300,)],
     ),
     Case(
         "saxpy",
         (256,),
-        lambda n: ((max(n // 4, 1),), dict(alpha=f32(2), x=B(n), y=B(n), n=i32(n))),
+        lambda n: ((max(n // 4, 1),), {"alpha": f32(2), "x": B(n), "y": B(n), "n": i32(n)}),
         (1 << 27,),
         (4096,),
         [(1001,)],
@@ -162,7 +170,7 @@ CASES = [
     Case(
         "lookup",
         (256,),
-        lambda n: ((n,), dict(words=B(n, np.uint32), table=B(256, np.uint32), out=B(n, np.uint32), n=i32(n))),
+        lambda n: ((n,), {"words": B(n, np.uint32), "table": B(256, np.uint32), "out": B(n, np.uint32), "n": i32(n)}),
         (1 << 26,),
         (2048,),
         [(300,)],
@@ -172,7 +180,7 @@ CASES = [
     Case(
         "lower_matvec",
         (128,),
-        lambda r, p: ((r,), dict(a=B((r - 1) * p + r), x=B(r), y=B(r), rows=i32(r), pitch=i32(p))),
+        lambda r, p: ((r,), {"a": B((r - 1) * p + r), "x": B(r), "y": B(r), "rows": i32(r), "pitch": i32(p)}),
         (16384, 16384),
         (256, 256),
         [(131, 140), (1, 1)],

@@ -29,5 +29,6 @@ def chart(record: dict) -> str:
             parts.append(f'<text x="{right + 6}" y="{y + 10}" font-size="11">{gain:.2f}x {_LABELS[version]}</text>')
             y += _BAR
         y += _GAP
-    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y}" font-family="sans-serif" font-size="13">'
+    size = f'width="{_WIDTH}" height="{y}"'
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
     return "\n".join([frame, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
