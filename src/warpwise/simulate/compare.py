@@ -20,11 +20,11 @@ from warpwise.simulate.trials import Planner, Trial, sample_blocks
 
 Outcome = Literal["equivalent", "different", "original_faults", "inconclusive"]
 
-# Work is counted in the simulator's steps, of about 3 microseconds, so that no verdict depends on the clock.
-_BUDGET = 450_000
-_SEARCH_BUDGET = 500_000
+# Work is counted in the simulator's steps, of 1 to 2 microseconds, so that no verdict depends on the clock.
+_BUDGET = 900_000
+_SEARCH_BUDGET = 1_000_000
 _FIRST_TRIAL_FUEL = 1_500_000
-_TRIAL_FUEL = 40_000
+_LEAST_FUEL, _AMPLE_FUEL = 80_000, 350_000
 _STEPS_PER_RUN = 400
 _PATIENCE = 4_000
 _RANDOM_TRIALS = 24
@@ -164,8 +164,10 @@ class _Comparison:
             element_types=self._types,
         )
         before = self._run(self._original, trial.launch, setting)
-        if not self._tried:  # a kernel with long loops of fixed length needs more fuel in every trial
-            self._fuel = max(_TRIAL_FUEL, 2 * before.steps * before.finished)
+        if not self._tried:
+            # Loops of fixed length take as long in every trial; the others get up to 16 times as long.
+            usual = before.steps if before.finished else 0
+            self._fuel = max(_LEAST_FUEL, min(16 * usual, _AMPLE_FUEL), 2 * usual)
         self._tried += 1
         if before.fault:
             self._dropped.append(before.fault)

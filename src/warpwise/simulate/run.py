@@ -50,7 +50,7 @@ def simulate(
 ) -> Run:
     """Runs the launch, or only the `blocks` with these linear ids, until it ends or faults.
 
-    `fuel` bounds the work on each batch of blocks; the default lasts about half a minute. `seed` picks the contents
+    `fuel` bounds the work on each batch of blocks; the default lasts up to a minute. `seed` picks the contents
     of buffers that come without. `progress` hears how many blocks are done, and of how many.
     """
     setting = Setting(blocks=blocks, count=count, seed=seed, fuel=fuel, stop_at_race=stop_at_race)
