@@ -16,6 +16,24 @@ class Comment:
 
 
 @dataclass(frozen=True, slots=True)
+class Parameter:
+    """A declaration is `before + name + after`. One that has no name gets the one that the IR has for it."""
+
+    before: str
+    name: str
+    after: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchText:
+    """`name<<<configuration>>>(arguments)`."""
+
+    name: ByteRange
+    configuration: tuple[ByteRange, ...]
+    arguments: int  # just after the `(`
+
+
+@dataclass(frozen=True, slots=True)
 class Placement:
     """Offsets count bytes of the file as it is stored."""
 
@@ -30,3 +48,5 @@ class Placement:
     # they are unchanged: `RADIUS == 32`.
     pinned: tuple[str, ...] = ()
     reserved: frozenset[str] = frozenset()  # macros and file-scope names, which a new variable must not take
+    parameters: tuple[Parameter, ...] = ()  # without their default values
+    prototype: ByteRange | None = None  # the first one, up to its `)`, if that stands earlier in this file

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from warpwise.ir.kernel import Dim3, KernelDescriptor
-from warpwise.ir.source import Placement
+from warpwise.ir.source import LaunchText, Placement
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,8 @@ class FoundLaunch:
     scalars: Mapping[str, int | float] = field(default_factory=dict)
     dynamic_shared: int | None = None
     aliases: tuple[tuple[str, str], ...] = ()  # pairs of parameters that get pointers into one allocation
+    # If it is spelled out in host code, where a function that stands beside the kernel could be called instead.
+    text: LaunchText | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,6 +33,7 @@ class Surroundings:
     parameters: Mapping[str, str] = field(default_factory=dict)  # those that stay, and how the body spells them
     reserved: frozenset[str] = frozenset()
     step: str = "  "  # one level of indentation
+    spellings: Symbols | None = None  # if a printer wrote `original`, what it called things
 
 
 class KernelPrinter:
@@ -54,6 +55,10 @@ class KernelPrinter:
         self.preamble = self._declare_outside()  # paragraphs of lines
         self.parameters = {item.name or "": self._parameter(item) for item in new_parameters}  # those to declare
 
+    @property
+    def symbols(self) -> Symbols:
+        return self._symbols
+
     def _bindings(self, origin: Origin) -> list[BindingSlot]:
         bindings = (binding for binding in self.kernel.bindings if binding.origin is origin)
         return [each for each in bindings if origin is Origin.PARAMETER or each.slot in self._mentions.slots]
@@ -63,12 +68,16 @@ class KernelPrinter:
         symbols.constants["warpSize", Const(32, I32)] = "warpSize"
         if original is None:
             return
-        known = Mentions(original, original.body)
+        known, spelled = Mentions(original, original.body), self.around.spellings
         symbols.functions |= {function: function.name for function in known.functions}
         symbols.constants |= {key: key[0] for key in known.constants if key[0]}
         symbols.structs |= {struct: struct.name for struct in known.structs}
         outside = {binding.name for binding in original.bindings if binding.origin is Origin.FILE}
         symbols.buffers |= {each.slot: each.name for each in self._bindings(Origin.FILE) if each.name in outside}
+        if spelled:
+            symbols.functions, symbols.constants = dict(spelled.functions), dict(spelled.constants)
+            symbols.structs, symbols.fields = dict(spelled.structs), dict(spelled.fields)
+            symbols.buffers = {slot: spelled.buffers[slot] for slot in symbols.buffers if slot in spelled.buffers}
         for table in (symbols.functions, symbols.constants, symbols.structs, symbols.buffers, self.around.parameters):
             for word in re.findall(r"\w+", " ".join(table.values())):
                 self._names.reserve(word)

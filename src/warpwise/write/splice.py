@@ -27,8 +27,8 @@ class Replacement:
     notes: Sequence[str] = ()
 
 
-def splice(contents: bytes, replacements: Sequence[Replacement]) -> bytes:
-    edits: list[Edit] = []
+def splice(contents: bytes, replacements: Sequence[Replacement], others: Sequence[Edit] = ()) -> bytes:
+    edits = list(others)
     declared: set[str] = set()
     for replacement in sorted(replacements, key=lambda each: each.placement.start):
         edits += _edits(contents, replacement, declared)
@@ -39,15 +39,20 @@ def splice(contents: bytes, replacements: Sequence[Replacement]) -> bytes:
     return b"".join([*pieces, contents[done:]])
 
 
+def style_at(contents: bytes, placement: Placement) -> tuple[bytes, str, str]:
+    """The definition's line ending, its margin, and one level of its indentation."""
+    line_end = re.compile(rb"\r?\n").search(contents, placement.start) or re.search(rb"\r?\n", contents)
+    margin = _indentation(contents[_line_start(contents, placement.start) : placement.start])
+    inner = _body_indentation(contents, placement)
+    step = inner[len(margin) :] if inner.startswith(margin) and inner != margin else "  "
+    return line_end[0] if line_end else b"\n", margin, step
+
+
 def _edits(contents: bytes, replacement: Replacement, declared: set[str]) -> list[Edit]:
     """`declared` gathers the names that the edits add to the file."""
     placement, original, kernel = replacement.placement, replacement.original, replacement.kernel
-    line_end = re.compile(rb"\r?\n").search(contents, placement.start) or re.search(rb"\r?\n", contents)
-    newline = line_end[0] if line_end else b"\n"
+    newline, margin, step = style_at(contents, placement)
     line_start = _line_start(contents, placement.start)
-    margin = _indentation(contents[line_start : placement.start])
-    inner = _body_indentation(contents, placement)
-    step = inner[len(margin) :] if inner.startswith(margin) and inner != margin else "  "
 
     def encoded(lines: Sequence[str]) -> bytes:
         text = "".join(f"{line}\n" for line in lines)
@@ -69,7 +74,7 @@ def _edits(contents: bytes, replacement: Replacement, declared: set[str]) -> lis
     edits += signature.edits(printer, newline, keeps_body)
     if not keeps_body:
         inner = margin + step
-        lines = ["{", *_assertion(placement.pinned, inner, 2 * step), *printer.body(inner, placement.comments)]
+        lines = ["{", *assertion(placement.pinned, inner, 2 * step), *printer.body(inner, placement.comments)]
         edits.append(Edit(*placement.body, encoded(lines) + f"{margin}}}".encode()))
     return edits
 
@@ -88,7 +93,7 @@ def _has_same_body(original: KernelDescriptor, kernel: KernelDescriptor) -> bool
     return replace(plain, bindings=bindings) == original
 
 
-def _assertion(conditions: Sequence[str], indent: str, continuation: str) -> list[str]:
+def assertion(conditions: Sequence[str], indent: str, continuation: str) -> list[str]:
     if not conditions:
         return []
     # The message comes last and stays whole: a line cannot end inside a string.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
 from warpwise.ir.kernel import Dim3
+from warpwise.ir.source import LaunchText
 from warpwise.ir.types import Scalar, Struct, Type, Vector
 from warpwise.read.cuda.aliases import overlap
 from warpwise.read.cuda.constants import folded
@@ -14,7 +17,8 @@ from warpwise.read.cuda.host import Fields, Host
 from warpwise.read.cuda.kernels import parameter_name
 from warpwise.read.cuda.mentions import Mention, Mentions
 from warpwise.read.cuda.sites import Site, TakenApart, launch_sites
-from warpwise.read.cuda.syntax import FUNCTIONS, Node
+from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
+from warpwise.read.cuda.text import Lexeme
 from warpwise.read.cuda.types import POINTER, convert, members, parameter_type, type_of
 from warpwise.read.cuda.unit import Unit
 from warpwise.read.source import FoundLaunch
@@ -52,7 +56,23 @@ class Launches:
             (parse, host), count = self._taken_apart, len(site.configuration)
             if any(operands := parse.operands(site)):
                 found = _read(host, kernel, line, site, operands[:count], operands[count:])
-        return found
+        return (
+            replace(found, text=self._text(kernel, site))
+            if site and (call or not self._is_overloaded(kernel))
+            else found
+        )
+
+    def _text(self, kernel: Node, site: Site) -> LaunchText | None:
+        unit, text = self._unit, self._unit.main
+        around = (node for node in unit.declarations if node.extent.holds(Extent(unit.file, site.name, site.name)))
+        on_device = any(node.has(Kind.GLOBAL_ATTRIBUTE) or node.has(Kind.DEVICE_ATTRIBUTE) for node in around)
+        is_imported = re.search(rb"\busing\s[\w\s:]*::\s*%s\s*;" % re.escape(kernel.name.encode()), unit.contents)
+        is_plain = unit.contents.startswith(kernel.name.encode(), site.name) and all(site.configuration)
+        if on_device or is_imported or not is_plain or text.between(site.start, site.end, Lexeme.DIRECTIVE):
+            return None
+        ranges = tuple((tokens[0].start, tokens[-1].end) for tokens in site.configuration)
+        opening = text.code[text.code_index(ranges[-1][1]) + len(">>>")]
+        return LaunchText((site.name, text.code[text.code_index(site.name)].end), ranges, opening.end)
 
     @cached_property
     def _has_lost_launch(self) -> bool:

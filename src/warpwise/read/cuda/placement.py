@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
-from warpwise.ir.source import ByteRange, Comment, Placement
+from warpwise.ir.source import ByteRange, Comment, Parameter, Placement
 from warpwise.read.cuda.syntax import FUNCTIONS, Node
-from warpwise.read.cuda.text import Lexeme
+from warpwise.read.cuda.text import Lexeme, split
 from warpwise.read.cuda.types import POINTER, type_of
 from warpwise.read.cuda.unit import Unit
 
@@ -57,7 +58,25 @@ def placement(unit: Unit, kernel: Node) -> Placement:
         redeclared=sum(other.first_declaration is kernel.first_declaration for other in unit.named[kernel.name]) > 1,
         comments=tuple(comments),
         reserved=frozenset(name for name in (*unit.macro_names, *unit.named) if name.isidentifier()),
+        parameters=tuple(_declaration(unit, parameter, at) for at, parameter in enumerate(kernel.arguments)),
+        prototype=_prototype(unit, kernel),
     )
+
+
+def _declaration(unit: Unit, parameter: Node, position: int) -> Parameter:
+    tokens, name = split(unit.code(parameter.extent), "=")[0], parameter.name or f"unnamed_{position}"
+    if not any(token.start == parameter.location.start and token.text == name for token in tokens):
+        return Parameter(re.sub(r"(?<=\w)$", " ", parameter.type.spelling), name)  # no name, or a macro spells it
+    gaps = [False, *(first.end < second.start for first, second in pairwise(tokens))]
+    pieces = [" " * gap + token.text for gap, token in zip(gaps, tokens, strict=True)]
+    at = [token.start for token in tokens].index(parameter.location.start)
+    return Parameter("".join(pieces[:at]) + " " * gaps[at], name, "".join(pieces[at + 1 :]))
+
+
+def _prototype(unit: Unit, kernel: Node) -> ByteRange | None:
+    first = kernel.first_declaration
+    is_earlier = first.location.file == unit.file and first.extent.end <= kernel.extent.start
+    return (_start(unit, first), first.extent.end) if is_earlier else None
 
 
 def _start(unit: Unit, kernel: Node) -> int:
