@@ -133,8 +133,10 @@ def test_a_declared_length_allows_reading_all_of_it():
 
 
 def test_a_buffer_may_change_slot_and_memory_class():
-    source = (EXAMPLES / "fir.cu").read_text().replace("__global__", "__constant__ float taps[65];\n__global__")
-    assert compare(example("fir"), edited(source, "const float* taps, ", ""), LINE).outcome == "equivalent"
+    body = f"{{ int t = threadIdx.x; {INDEX} if (i < n) out[i] = taps[i % 5]; }}"
+    passed = cuda(f"__global__ void k(float* out, const float* taps, int n) {body}")
+    constant = cuda(f"__constant__ float taps[5]; __global__ void k(int n, float* out) {body}")
+    assert compare(passed, constant, LINE).outcome == "equivalent"
 
 
 def test_another_launch():
