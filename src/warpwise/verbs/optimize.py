@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
 
 from warpwise.analysis.aliasing import Aliasing
-from warpwise.analysis.cost import bytes_in
 from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED, find_gpu
 from warpwise.ir.effects import effects
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass, Semantics
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass
 from warpwise.ir.verify import InvalidKernel, verify
-from warpwise.read.source import Skipped, SourceKernel
+from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.rewrite.goal import Candidate, Goal
-from warpwise.rewrite.outcome import Declined, Note, Rewritten
+from warpwise.rewrite.outcome import Declined, Note
 from warpwise.rewrite.passes import apply_passes, require_known_passes
 from warpwise.rewrite.search import Proposals, as_compiled, propose
-from warpwise.rewrite.shape import fall_back_on_other_shapes, trap_other_shapes
+from warpwise.verbs.handouts import Finisher, Handout
 from warpwise.verbs.launch import LaunchOptions, ResolvedLaunch, UsedLaunch, require_known_arguments, resolve
+from warpwise.verbs.launchers import launches_left_alone, why_no_launcher
 from warpwise.verbs.load import Source, as_file, choose_kernels
-from warpwise.verbs.output import Handout, Output
+from warpwise.verbs.moving import setup_seconds, splitting_seconds
+from warpwise.verbs.output import Output
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
+from warpwise.verbs.rebinding import comparable
+from warpwise.write.launcher import launcher_name, split_entry_name
 
 PERMISSIONS = ("launch", "constant", "texture", "soa")
+# What a launcher adds may make a launch this much slower, which is as little as the cost model can tell.
+_NO_SLOWER = 1.03
+# Where the launcher seldom runs the new kernel, one or two trials would show too little.
+_FEWEST_TRIALS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +50,8 @@ class KernelOptimization:
     trials: int = 0  # of the check that it passed
     reason: str | None = None  # why it is unchanged
     rejected: tuple[str, ...] = ()  # why rewrites that promised more were not handed out
+    launcher: str | None = None  # the name of the host function that takes the original launch
+    stays_split: Prediction | None = None  # for the entry point that takes data that is split already
 
     @property
     def changed(self) -> bool:
@@ -87,12 +96,18 @@ def optimize(
     require_known_passes(passes or ())
     if unknown := [name for name in allow if name not in PERMISSIONS]:
         raise WarpwiseError(f"cannot allow `{unknown[0]}`; there are {', '.join(PERMISSIONS)}")
-    handouts, reports = [], []
+    allowed = frozenset((*allow, *(name for name in passes or () if name in PERMISSIONS)))
+    if output.language != "cuda":
+        allowed -= {"launch"}
+    handouts: list[Handout] = []
+    reports = []
     for kernel in kernels:
         resolved = resolve(kernel, launch)
         aliasing, pointers = Aliasing((*may_alias, *resolved.aliases)), _pointers(kernel, output)
-        goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, constant_budget, frozenset(allow))
-        handout, report = _Optimizer(kernel, resolved, goal, output, progress).run(passes)
+        room = min(constant_budget, _constant_room(file, kernel, handouts))
+        goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, room, allowed)
+        obstacle = why_no_launcher(kernel, file.contents if output.splices else None)
+        handout, report = _Optimizer(kernel, resolved, goal, output, progress, obstacle).run(passes)
         handouts.append(handout)
         reports.append(report)
     skipped = tuple(entry for entry in file.skipped if launch.get("kernel") in (None, entry.name))
@@ -105,38 +120,138 @@ def _pointers(kernel: SourceKernel, output: Output) -> frozenset[str]:
     return frozenset(binding.name for binding in kernel.descriptor.bindings if output.language == "cuda")
 
 
+def _constant_room(file: SourceFile, kernel: SourceKernel, earlier: Sequence[Handout]) -> int:
+    """The kernels of a file have one constant memory between them."""
+
+    def tables(kernels: Iterable[KernelDescriptor]) -> dict[str, int]:
+        return {
+            b.name: b.size or 0 for each in kernels for b in each.bindings if b.memory_class is MemoryClass.CONSTANT
+        }
+
+    own, all_ = tables([kernel.descriptor]), tables(other.descriptor for other in file.kernels)
+    versions = (each.rewritten for handout in earlier for each in (handout, handout.stays_split) if each)
+    added = sum(each.kernel.binding(table.slot).size or 0 for each in versions for table in each.interface.constants)
+    return max(MAX_CONSTANT - added - sum(size for name, size in all_.items() if name not in own), 0)
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    handout: Handout
+    kernel: Prediction
+    trials: int = 0
+    setup: float = 0  # seconds, as is the next
+    splitting: float = 0
+
+    @property
+    def on_split_data(self) -> Prediction:
+        return replace(self.kernel, seconds=self.kernel.seconds + self.setup)
+
+    @property
+    def whole(self) -> Prediction:
+        return replace(self.kernel, seconds=self.kernel.seconds + self.setup + self.splitting)
+
+
 class _Optimizer:
     def __init__(
-        self, source: SourceKernel, resolved: ResolvedLaunch, goal: Goal, output: Output, progress: Progress
+        self,
+        source: SourceKernel,
+        resolved: ResolvedLaunch,
+        goal: Goal,
+        output: Output,
+        progress: Progress,
+        obstacle: str | None,
     ) -> None:
-        self._source, self._resolved, self._goal, self._output = source, resolved, goal, output
+        """`obstacle` is why the kernel cannot have a launcher."""
+        self._source, self._resolved, self._output, self._progress = source, resolved, output, progress
         self._kernel = resolved.sized(source.descriptor)
-        self._progress = progress
+        self._declined: list[Note] = []
+        self._rejected: list[str] = []
+        wants_launcher = bool(goal.allow) and output.language == "cuda"
+        self._obstacle = obstacle if wants_launcher else None
+        self._goal = replace(goal, allow=frozenset()) if self._obstacle else goal
+        self._finisher = Finisher(source, resolved, self._goal, has_launcher=wants_launcher and not obstacle)
+        before = Prediction.of(goal.gpu, as_compiled(self._kernel, self._goal).cost)
+        self._unchanged = _Choice(self._finisher.unchanged(), before)
 
     def run(self, passes: Sequence[str] | None) -> tuple[Handout, KernelOptimization]:
-        original = self._source.descriptor
-        before = Prediction.of(self._goal.gpu, as_compiled(self._kernel, self._goal).cost)
-        report = KernelOptimization(
-            original.name, original.span.line, self._resolved.summary(), original, before, before
-        )
         try:
             self._require_sound()
-            self._progress(f"rewriting {original.name}", 0, 1)
-            proposals = propose(self._kernel, self._goal) if passes is None else self._as_told(passes)
-            report = replace(report, declined=proposals.declined)
-            for candidate in proposals.candidates:
-                handout = self._finished(candidate.rewritten)
-                try:
-                    trials = self._checked(handout)
-                except (Declined, Unsupported, InvalidKernel) as failure:
-                    report = replace(report, rejected=(*report.rejected, str(failure)))
-                    continue
-                done, after = handout.rewritten, Prediction.of(self._goal.gpu, candidate.cost)
-                report = replace(report, descriptor=done.kernel, after=after, trials=trials)
-                return handout, replace(report, changes=done.changes, assumptions=done.assumptions)
-            raise Declined(self._why_not(report, passes))
+            self._progress(f"rewriting {self._kernel.name}", 0, 1)
+            chosen = self._best(self._goal) if passes is None else self._first_to_pass(self._as_told(passes))
+            if chosen is self._unchanged:
+                raise Declined(self._why_not(passes))
         except Declined as reason:
-            return Handout(self._source, Rewritten(original)), replace(report, reason=str(reason))
+            return self._unchanged.handout, replace(self._report(self._unchanged), reason=str(reason))
+        if not (chosen.handout.has_launcher and chosen.handout.rewritten.interface.splits):
+            return chosen.handout, self._report(chosen)
+        split = chosen
+        if passes is None:
+            unsplit = self._best(replace(self._goal, allow=self._goal.allow - {"soa"}))
+            if unsplit.whole.seconds <= split.whole.seconds:
+                chosen = replace(unsplit, handout=replace(unsplit.handout, stays_split=split.handout))
+        return chosen.handout, self._with_split(self._report(chosen), split, is_run=chosen is split)
+
+    def _best(self, goal: Goal) -> _Choice:
+        chosen = self._first_to_pass(propose(self._kernel, goal))
+        if not chosen.setup or chosen.on_split_data.seconds <= self._unchanged.whole.seconds * _NO_SLOWER:
+            return chosen
+        text = (
+            "no buffer becomes a table or a texture, because at this size the launcher would take longer than it saves"
+        )
+        self._declined.append(Note("launch", self._kernel.span.line, text))
+        return self._first_to_pass(propose(self._kernel, replace(goal, allow=goal.allow - {"constant", "texture"})))
+
+    def _first_to_pass(self, proposals: Proposals) -> _Choice:
+        self._declined += proposals.declined
+        for candidate in proposals.candidates:
+            try:
+                handout = self._finisher.finished(candidate.rewritten)
+                choice = _Choice(handout, Prediction.of(self._goal.gpu, candidate.cost), self._checked(handout))
+            except (Declined, Unsupported, InvalidKernel) as failure:
+                self._rejected.append(str(failure))
+                continue
+            if not handout.has_launcher:
+                return choice
+            done = handout.rewritten
+            return replace(choice, setup=setup_seconds(done), splitting=splitting_seconds(done, self._goal))
+        return self._unchanged
+
+    def _report(self, choice: _Choice) -> KernelOptimization:
+        original, done, name = self._source.descriptor, choice.handout.rewritten, launcher_name(self._kernel.name)
+        declined = list(self._declined)
+        if self._obstacle:
+            declined.append(Note("launch", original.span.line, f"there is no `{name}`, because {self._obstacle}"))
+        elif choice.handout.has_launcher and self._output.splices:
+            declined += launches_left_alone(self._source)
+        return KernelOptimization(
+            original.name,
+            original.span.line,
+            self._resolved.summary(),
+            done.kernel,
+            self._unchanged.whole,
+            choice.whole,
+            done.changes,
+            tuple(dict.fromkeys(declined)),
+            done.assumptions,
+            choice.trials,
+            rejected=tuple(dict.fromkeys(self._rejected)),
+            launcher=name if choice.handout.has_launcher else None,
+        )
+
+    def _with_split(self, report: KernelOptimization, split: _Choice, is_run: bool) -> KernelOptimization:
+        """Says which of the two ways to launch a split kernel gains."""
+        done, before = split.handout.rewritten, report.before.seconds
+        staying, moving = before / split.on_split_data.seconds, before / split.whole.seconds
+        entry = f"`{split_entry_name(report.name)}` takes data that stays split, and is predicted at {staying:.2f}x"
+        launcher = (
+            f"`{report.launcher}` splits and merges on every launch, and is predicted at {moving:.2f}x"
+            if is_run
+            else f"`{report.launcher}` does not split, which with the merge would come to {moving:.2f}x"
+        )
+        splits = (note for note in done.changes if note.rewrite == "soa")
+        changes = (*report.changes, *splits, Note("soa", report.line, entry), Note("soa", report.line, launcher))
+        report = replace(report, changes=tuple(dict.fromkeys(changes)), stays_split=split.on_split_data)
+        return report if report.trials else replace(report, trials=split.trials)
 
     def _require_sound(self) -> None:
         from warpwise.simulate.compare import find_fault
@@ -150,53 +265,34 @@ class _Optimizer:
 
     def _as_told(self, passes: Sequence[str]) -> Proposals:
         rewritten = apply_passes(self._kernel, passes, self._goal)
+        if rewritten.interface and self._obstacle:
+            raise Declined("these passes need a launcher")
         cost = self._goal.cost(rewritten.kernel)
         return Proposals((Candidate(rewritten, cost),) if rewritten.changes else (), rewritten.declined)
-
-    def _finished(self, rewritten: Rewritten) -> Handout:
-        """With its guard against other block shapes, and its assumptions spelled out."""
-        kernel, block, assumed = rewritten.kernel, self._goal.launch.block, self._apart(rewritten)
-        if rewritten.needs_block_shape and kernel.workgroup_size is None:
-            shape = " x ".join(map(str, block)).removesuffix(" x 1").removesuffix(" x 1")
-            both = fall_back_on_other_shapes(kernel, block, self._kernel)
-            if self._resolved.only_block or bytes_in(both, MemoryClass.SHARED) > self._goal.static_shared:
-                kernel = trap_other_shapes(kernel, block)
-                assumed += (f"blocks have {shape} threads; another shape traps",)
-            else:
-                kernel = both
-                assumed += (f"blocks have {shape} threads; another shape runs the original code",)
-        rewritten = replace(rewritten, kernel=kernel, assumptions=(*assumed, *rewritten.assumptions))
-        done = (f"- {note.text}" for note in dict.fromkeys(replace(note, line=0) for note in rewritten.changes))
-        assumptions = (f"- {text}" for text in rewritten.assumptions)
-        notes = ("Rewritten by warpwise:", *done, *("It assumes that:",) * bool(rewritten.assumptions), *assumptions)
-        return Handout(self._source, rewritten, notes)
-
-    def _apart(self, rewritten: Rewritten) -> tuple[str, ...]:
-        pointers = [b for b in self._kernel.bindings if b.memory_class is MemoryClass.GLOBAL and not b.restrict]
-        only_padding = all(note.rewrite in ("pad", "fold", "cse", "dce", "unroll") for note in rewritten.changes)
-        if len(pointers) < 2 or only_padding or self._kernel.semantics is not Semantics.CUDA:
-            return ()
-        exceptions = "".join(f", except for `{a}` and `{b}`" for a, b in self._goal.aliasing.pairs)
-        return (f"a buffer that is written overlaps no other{exceptions}",)
 
     def _checked(self, handout: Handout) -> int:
         from warpwise.simulate.compare import compare
 
         verify(handout.rewritten.kernel)
+        pair = comparable(self._kernel, handout.rewritten, self._output.read_back(handout), self._goal.launch)
         verdict = compare(
-            self._kernel,
-            self._output.read_back(handout),
+            pair.original,
+            pair.other,
             self._goal.launch,
             may_alias=self._goal.aliasing.pairs,
+            relaunch=pair.relaunch,
             progress=partial(self._progress, f"checking {self._kernel.name}"),
         )
+        is_seldom_run = verdict.outcome in ("equivalent", "original_faults") and verdict.trials < _FEWEST_TRIALS
+        if is_seldom_run and handout.rewritten.interface.requires:
+            raise Declined("The launcher would run the new kernel in too few trials.")
         if verdict.outcome != "equivalent":
             raise Declined(verdict.reason)
         return verdict.trials
 
-    def _why_not(self, report: KernelOptimization, passes: Sequence[str] | None) -> str:
-        if report.rejected:
+    def _why_not(self, passes: Sequence[str] | None) -> str:
+        if self._rejected:
             return "no rewrite passed the check"
         if passes is not None:
             return "none of these passes applies to it"
-        return f"no rewrite is predicted to gain; it is bound by {report.before.bound}"
+        return f"no rewrite is predicted to gain; it is bound by {self._unchanged.kernel.bound}"

@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.text import to_text
-from warpwise.read.source import SourceFile, SourceKernel
-from warpwise.rewrite.outcome import Rewritten
+from warpwise.read.source import SourceFile
+from warpwise.verbs.handouts import Handout
+from warpwise.verbs.launchers import redirected
 from warpwise.verbs.load import LANGUAGES, read
+from warpwise.verbs.rebinding import renamed
+from warpwise.write.launcher import Insertion, Launcher, Version, beside_kernel, standalone
+from warpwise.write.splice import Replacement, splice
 
 _ENDINGS = {"cuda": ".cu", "vyre": ".json", "ir": ".ir"}
-
-
-@dataclass(frozen=True, slots=True)
-class Handout:
-    """A kernel, what takes its place, and the sentences that stand above that."""
-
-    source: SourceKernel
-    rewritten: Rewritten
-    notes: tuple[str, ...] = ()
-
-    @property
-    def changed(self) -> bool:
-        return bool(self.rewritten.changes)
 
 
 class Output:
@@ -41,20 +32,33 @@ class Output:
         return self.in_place and self.language == "cuda"
 
     def write(self, handouts: Sequence[Handout]) -> bytes:
-        if self.in_place and not any(handout.changed for handout in handouts):
+        if self.in_place and not any(handout.changed or handout.has_launcher for handout in handouts):
             return self._file.contents
         if self.splices:
-            from warpwise.write.splice import Replacement, splice
-
-            replacements = [
-                Replacement(placement, handout.source.descriptor, handout.rewritten.kernel, handout.notes)
-                for handout in handouts
-                if handout.changed and (placement := handout.source.placement)
-            ]
-            return splice(self._file.contents, replacements)
+            return self._spliced(handouts)[0]
         if self.language != "cuda" and len(handouts) > 1:
             raise WarpwiseError(f"a {self.language} file holds one kernel: choose it with --kernel")
         return "\n".join(map(self._standalone, handouts)).encode(errors="surrogateescape")
+
+    def _spliced(self, handouts: Sequence[Handout]) -> tuple[bytes, list[Insertion]]:
+        contents, insertions, replacements = self._file.contents, [], []
+        taken: frozenset[str] = frozenset()
+        for handout in handouts:
+            source = handout.source
+            if handout.has_launcher and source.placement:
+                placement = replace(source.placement, reserved=source.placement.reserved | taken)
+                insertions.append(
+                    beside_kernel(contents, placement, source.descriptor, _launcher(handout), redirected(source))
+                )
+                taken |= insertions[-1].new_names
+        for handout in handouts:
+            source = handout.source
+            if handout.changed and not handout.keeps_original and source.placement:
+                placement = replace(source.placement, reserved=source.placement.reserved | taken)
+                replacements.append(Replacement(placement, source.descriptor, handout.rewritten.kernel, handout.notes))
+        return splice(
+            contents, replacements, [edit for insertion in insertions for edit in insertion.edits]
+        ), insertions
 
     def _standalone(self, handout: Handout) -> str:
         if self.language == "ir":
@@ -63,12 +67,18 @@ class Output:
             from warpwise.write.vyre import write_vyre
 
             return write_vyre(handout.rewritten.kernel)
+        if handout.keeps_original:
+            return standalone(handout.source.descriptor, (), _launcher(handout))
+        if handout.has_launcher:
+            return standalone(handout.rewritten.kernel, handout.notes, _launcher(handout))
         from warpwise.write.cuda import write_kernel
 
         return write_kernel(handout.rewritten.kernel, handout.notes)
 
     def read_back(self, handout: Handout) -> KernelDescriptor:
         """What the written text means. Checking that, and not the IR, checks the writer too."""
+        if self.splices and handout.keeps_original:
+            return self._new_kernel(handout)
         written, file, name = self.write([handout]), self._file, handout.source.descriptor.name
         if not self.in_place:
             return handout.rewritten.kernel
@@ -80,3 +90,20 @@ class Output:
             reasons = [entry.reason for entry in again.skipped if entry.name == name]
             raise Unsupported(f"it does not read back: {(reasons or ['it is gone'])[0]}")
         return found[rank]
+
+    def _new_kernel(self, handout: Handout) -> KernelDescriptor:
+        (written, insertions), file = self._spliced([handout]), self._file
+        again, new = read(file.path, written, file.include_dirs, file.defines), insertions[0].kernels[-1]
+        for kernel in again.kernels:
+            if kernel.descriptor.name == new.name:
+                return renamed(kernel.descriptor, new.meanings)
+        reasons = [entry.reason for entry in again.skipped if entry.name == new.name]
+        raise Unsupported(f"it does not read back: {(reasons or ['it is gone'])[0]}")
+
+
+def _launcher(handout: Handout) -> Launcher:
+    def version(each: Handout | None) -> Version | None:
+        is_new = each and each.keeps_original
+        return Version(each.rewritten.kernel, each.rewritten.interface, each.notes) if each and is_new else None
+
+    return Launcher(version(handout), version(handout.stays_split))
