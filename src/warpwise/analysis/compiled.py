@@ -8,6 +8,7 @@ from functools import cached_property
 from warpwise.analysis.facts import Facts, Site
 from warpwise.analysis.forms import Forms
 from warpwise.analysis.polynomial import Polynomial
+from warpwise.hardware.counting import WIDEST_ACCESS
 from warpwise.hardware.gpus import Architecture
 from warpwise.ir.effects import effects
 from warpwise.ir.exprs import Apply, Call, Expr
@@ -18,7 +19,6 @@ from warpwise.ir.types import F64, Scalar
 from warpwise.ir.walk import operands, regions, walk
 
 _ISSUED_LANES = 128
-_WIDEST_LOAD = 16
 # nvcc unrolls a loop whole while the result has fewer ops than this, and other innermost loops four times.
 _UNROLLED_OPS = 512
 _PARTIAL_UNROLL = 4
@@ -66,7 +66,7 @@ class Compiled:
 
     def fused(self, site: Site) -> int:
         """How many shared loads of neighbouring iterations become one wide load."""
-        if site.space != "shared" or not site.is_load or site.size >= _WIDEST_LOAD or not site.loops:
+        if site.space != "shared" or not site.is_load or site.size >= WIDEST_ACCESS or not site.loops:
             return 1
         address = self._forms.unwrapped(self._forms.bytes_of(site.access.address))
         for loop in reversed(site.loops):
@@ -74,7 +74,7 @@ class Compiled:
                 break
             if self._forms.slope(address, loop) == Polynomial.number(site.size) and not self._guarded(site):
                 strides = [coefficient for monomial, coefficient in address.terms if not self._unrolls(monomial)]
-                for width in (_WIDEST_LOAD, _WIDEST_LOAD // 2):
+                for width in (WIDEST_ACCESS, WIDEST_ACCESS // 2):
                     if width >= site.size and all(stride % width == 0 for stride in strides):
                         return min(width // site.size, self.unrolled[loop])
         return 1

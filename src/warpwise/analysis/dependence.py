@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 
 from warpwise.ir.effects import escapes_from
 from warpwise.ir.exprs import THREAD_IDS, Builtin, Expr, Var, nodes
@@ -19,8 +19,10 @@ _UNKNOWN = 0b1000
 class Dependence:
     """Inside a loop, a value is uniform if all threads that are in the same iteration agree on it."""
 
-    def __init__(self, kernel: KernelDescriptor, block: Dim3) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: KernelDescriptor, block: Dim3, private: Set[int] | None = None) -> None:
+        """`private` are the arrays that differ from thread to thread: by default, all scratch arrays."""
+        scratch = {binding.slot for binding in kernel.bindings if binding.memory_class is MemoryClass.SCRATCH}
+        self._private = scratch if private is None else private
         self._slot_bits = {binding.slot: _UNKNOWN << 1 + at for at, binding in enumerate(kernel.bindings)}
         self._axes = sum(1 << axis for axis in range(3) if block[axis] > 1)
         self._sources: dict[Expr, int] = defaultdict(int, {thread: 1 << thread.axis for thread in THREAD_IDS})
@@ -66,7 +68,7 @@ class Dependence:
             if isinstance(op, If):
                 self._flow((region.values[at] for region in regions(op) if region.exit is Exit.YIELD), result)
             elif isinstance(op, Load):
-                private = self._kernel.binding(op.address.slot).memory_class is MemoryClass.SCRATCH
+                private = op.address.slot in self._private
                 self._sources[result] |= self._slot_bits[op.address.slot] | (_ALL_AXES if private else 0)
             elif not isinstance(op, Let):
                 self._sources[result] |= _ALL_AXES | _UNKNOWN

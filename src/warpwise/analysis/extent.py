@@ -36,8 +36,9 @@ def find_extent(forms: Forms, slot: int) -> Extent | None:
             limits.append(reach.limits(forms.of(access.address.index), path))
     if not limits or not all(limits):
         return None
-    constants = [min(end.offset for end in ends) for ends in limits if all(end.constant is not None for end in ends)]
-    open_ended = (ends for ends in dict.fromkeys(limits) if any(end.constant is None for end in ends))
+    fixed = [[end.offset for end in ends if end.constant is not None] for ends in limits]
+    constants = [min(ends) for ends in fixed if ends]
+    open_ended = dict.fromkeys(ends for ends, numbers in zip(limits, fixed, strict=True) if not numbers)
     counts = [build.extreme(Operator.MIN, [express(forms, end) for end in ends]) for ends in open_ended]
     requires = (build.binary(Operator.GE, scalar, 0) for scalar in forms.kernel.scalars if scalar in reach.not_negative)
     return Extent(build.extreme(Operator.MAX, [*counts, build.const(max([0, *constants]), I64)]), tuple(requires))

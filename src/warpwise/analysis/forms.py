@@ -68,8 +68,9 @@ class Unknown:
 class Forms:
     """The forms of one kernel's values, for any launch, for one block shape, or for one launch with its scalars."""
 
-    def __init__(self, kernel: KernelDescriptor, shape: Dim3 | Launch | None = None) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: KernelDescriptor, shape: Dim3 | Launch | None = None, items_along_x: int = 1) -> None:
+        """`items_along_x` is how many threads of the original launch each thread stands for."""
+        self.kernel, self._most_along_x = kernel, MAX_THREADS_ALONG_X // items_along_x
         self._block = shape.block if isinstance(shape, Launch) else shape or kernel.workgroup_size
         self.unknowns: list[Unknown] = []
         self._numbers: dict[Leaf | Compound, int] = {}
@@ -332,7 +333,7 @@ class Forms:
             return 0, threads - 1
         if leaf.coordinate is Coordinate.BLOCK_DIM:
             return threads if self._block else 1, threads
-        blocks = MAX_THREADS_ALONG_X // threads if self._block and not leaf.axis else MAX_GRID[leaf.axis]
+        blocks = -(-self._most_along_x // threads) if self._block and not leaf.axis else MAX_GRID[leaf.axis]
         return (0, blocks - 1) if leaf.coordinate is Coordinate.BLOCK else (1, blocks)
 
     def _compound(self, operator: Operator | None, operands: tuple[Polynomial, ...], type: Type) -> Polynomial:

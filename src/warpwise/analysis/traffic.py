@@ -54,7 +54,9 @@ def traffic(facts: Facts, compiled: Compiled, gpu: Gpu, resident_blocks: int, sh
 def _at_l1(facts: Facts, site: Site, fused: int) -> Traffic:
     requests = facts.sample.requests[site.access]
     addresses, size = requests.addresses, site.size * fused
-    cycles = written = requests.total(counting.l1_cycles(site.space, addresses, min(site.size, 16), site.is_load))
+    cycles = written = requests.total(
+        counting.l1_cycles(site.space, addresses, min(site.size, counting.WIDEST_ACCESS), site.is_load)
+    )
     if fused > 1:
         wide = np.where(addresses == IDLE, IDLE, addresses // size * size)
         cycles = requests.total(counting.l1_cycles(site.space, wide, size, site.is_load))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 import numpy as np
 
-from warpwise.ir.exprs import THREAD_IDS, Apply, Const, Expr
+from warpwise.ir.exprs import THREAD_IDS, Apply, Const, Expr, Var
 from warpwise.ir.operators import COMPARISONS, NEGATED, Operator
+from warpwise.ir.ops import FULL_UNROLL, For, Op, Region
 from warpwise.ir.types import BOOL, F32, I32, U32, Scalar, Type, Vector
 
 TRUE, FALSE = Const(1, BOOL), Const(0, BOOL)
@@ -89,12 +90,22 @@ def lane(vector: Expr, number: int) -> Expr:
     return Apply(Operator.LANE, (vector, const(number)), vector.type.element)
 
 
-def thread_number(block: Sequence[int], first_axis: int = 0) -> Expr:
+def thread_number(block: Sequence[int], first_axis: int = 0, ids: Sequence[Expr] = THREAD_IDS) -> Expr:
     """A thread's place in its block, counting along x first; or that of its row, from axis 1."""
     total = zero(U32)
     for axis in (axis for axis in (2, 1, 0) if axis >= first_axis and block[axis] > 1):
-        total = THREAD_IDS[axis] if is_const(total, 0) else add(mul(total, block[axis]), THREAD_IDS[axis])
+        total = ids[axis] if is_const(total, 0) else add(mul(total, block[axis]), ids[axis])
     return total
+
+
+def repeated(times: int, name: str, body: Callable[[Expr], Iterable[Op]]) -> list[Op]:
+    """`body` for 0, 1 and so on, in a loop that the compiler unrolls. For one time there is no loop."""
+    if times == 1:
+        return list(body(const(0)))
+    counter = Var(I32, name)
+    return [
+        For(counter, const(0), less(counter, times), add(counter, 1), Region(tuple(body(counter))), (), FULL_UNROLL)
+    ]
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:

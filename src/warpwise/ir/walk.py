@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -123,9 +123,9 @@ def expand(region: Region, change: Callable[[Op], Iterable[Op]]) -> Region:
     return replace(region, ops=tuple(ops))
 
 
-def clone(region: Region, values: Mapping[Expr, Expr] | None = None) -> Region:
+def clone(region: Region, values: Mapping[Expr, Expr] | None = None, unnamed: Container[Var] = ()) -> Region:
     """A copy that defines fresh variables, and uses `values` in place of the outside ones that it names."""
-    fresh = {var: Var(var.type, var.name) for var in defined_in(region.ops)}
+    fresh = {var: Var(var.type, None if var in unnamed else var.name) for var in defined_in(region.ops)}
 
     def redefine(op: Op) -> list[Op]:
         changes: dict[str, Any] = {}

@@ -70,25 +70,32 @@ def _require_movable(kernel: KernelDescriptor, binding: BindingSlot, sites: list
     if binding.origin is not Origin.KERNEL:
         raise Declined("it is declared outside the kernel")
     for site in sites:
-        if site.size > kernel.layout(site.access.address).type.size:
+        if site.size > kernel.layout(site.access.address).type.size and not _stays_in_its_row(binding, site):
             raise Declined(f"line {site.access.span.line} takes several of its elements at once")
+
+
+def _stays_in_its_row(binding: BindingSlot, site: Site) -> bool:
+    """An aligned wide access does, if the rows are a whole number of such accesses long."""
+    type = binding.element_type
+    return isinstance(type, Array) and _columns(type) * innermost(type).size % site.size == 0
 
 
 def _best_layout(
     facts: Facts, kernel: KernelDescriptor, binding: BindingSlot, sites: list[Site], room: int
 ) -> tuple[KernelDescriptor, str]:
     element, as_it_is = innermost(binding.element_type).size, _wavefronts(facts, sites)
+    widest = max(site.size for site in sites)
     assert binding.size is not None
     padded = {
         (row, pad): _wavefronts(facts, sites, row * element, pad * element)
         for row, pad in _paddings(binding)
-        if binding.size // row * pad <= room
+        if binding.size // row * pad <= room and pad * element % widest == 0
     }
     # Sampling blurs the counts, so the first of the nearly best is taken.
     good = [choice for choice, count in padded.items() if count <= min(padded.values()) * 1.02]
     if good and padded[good[0]] < as_it_is * (1 - _WORTHWHILE):
         return _padded(kernel, binding, *good[0])
-    if swizzled := _swizzled(kernel, binding):
+    if widest <= element and (swizzled := _swizzled(kernel, binding)):
         after = Facts(swizzled, facts.launch, facts.rows)
         if _wavefronts(after, [site for site in after.sites if site.slot == binding.slot]) < as_it_is * (
             1 - _WORTHWHILE

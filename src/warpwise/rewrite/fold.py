@@ -35,11 +35,18 @@ def _fold_node(node: Expr, keep_names: bool) -> Expr:
     operator, left, right = node.operator, node.operands[0], node.operands[-1]
     if operator is Operator.SELECT and isinstance(left, Const):
         return node.operands[1] if left.value else right
+    if operator is Operator.PACK and isinstance(left, Apply) and left.operator is Operator.LANE:
+        whole = left.operands[0]
+        if whole.type == node.type and all(part == build.lane(whole, at) for at, part in enumerate(node.operands)):
+            return whole
     if not all(isinstance(expr.type, Scalar) and not expr.type.is_float for expr in (node, *node.operands)):
         return node
     match node:
         case Apply(Operator.ADD, (Apply(Operator.SUB, (kept, taken)), given)) if taken == given:
             return kept
+        case Apply(Operator.ADD, (Apply(Operator.ADD, (kept, Const(one, _, None))), Const(other, _, None))):
+            if one >= 0 and other >= 0 and one + other <= build.scalar_type(node).limits[1]:
+                return build.add(kept, int(one + other))
         case Apply(Operator.CAST, (Apply(Operator.CAST, (inner,), between),)) if inner.type == node.type:
             if between.size >= inner.type.size and between is not BOOL:
                 return inner
@@ -91,7 +98,7 @@ def fold_constants(kernel: KernelDescriptor, keep_names: bool = False) -> Kernel
         ops: list[Op] = []
         for original in region.ops:
             op = map_regions(map_operands(original, folded), visit)
-            if isinstance(op, Let) and isinstance(op.value, Const | Var) and not (keep_names and op.result.name):
+            if isinstance(op, Let) and _is_trivial(op.value) and not (keep_names and op.result.name):
                 known[op.result] = op.value
             elif isinstance(op, If) and (taken := _taken(op)):
                 ops += taken.ops
@@ -101,6 +108,10 @@ def fold_constants(kernel: KernelDescriptor, keep_names: bool = False) -> Kernel
         return Region(tuple(ops), tuple(map(folded, region.values)), region.exit)
 
     return replace(kernel, body=visit(kernel.body))
+
+
+def _is_trivial(value: Expr) -> bool:
+    return isinstance(value, Const | Var) or (isinstance(value, Apply) and value.operator is Operator.LANE)
 
 
 def _taken(op: If) -> Region | None:

@@ -22,7 +22,7 @@ from warpwise.rewrite.placement.soa import split_buffers
 from warpwise.rewrite.placement.texture import promote_textures
 from warpwise.rewrite.read_only import use_read_only_path
 from warpwise.rewrite.rows import keep_rows
-from warpwise.rewrite.staging.choose import stage_what_pays
+from warpwise.rewrite.staging.choose import stage_in_place
 from warpwise.rewrite.unroll import unroll
 
 Pass = Callable[[KernelDescriptor, Goal], Rewritten]
@@ -41,8 +41,8 @@ PASSES: dict[str, Pass] = {
     "forward": lambda kernel, goal: forward_loads(Forms(kernel), goal.aliasing),
     "unroll": lambda kernel, _: unroll(Forms(kernel)),
     "registers": _registers,
-    "tile": lambda kernel, goal: stage_what_pays(goal.price(Rewritten(kernel)), goal, regardless=True).rewritten,
-    "pad": lambda kernel, goal: avoid_bank_conflicts(goal.facts(kernel), goal.static_shared),
+    "tile": lambda kernel, goal: stage_in_place(goal.price(Rewritten(kernel)), goal, regardless=True).rewritten,
+    "pad": lambda kernel, goal: avoid_bank_conflicts(goal.facts(Rewritten(kernel)), goal.static_shared),
     "readonly": lambda kernel, goal: use_read_only_path(kernel, goal.aliasing, goal.pointers),
     "shared": lambda kernel, goal: promote_shared(kernel, goal.aliasing, goal.launch.block, goal.static_shared),
     "constant": lambda kernel, goal: promote_constants(kernel, goal.aliasing, goal.constant_budget),

@@ -15,11 +15,12 @@ from warpwise.rewrite.fold import fold_constants
 from warpwise.rewrite.forward import forward_loads
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.hoist import hoist
-from warpwise.rewrite.outcome import Note, Rewritten
+from warpwise.rewrite.launch.choose import reshaped_launches
+from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.placement.choose import copy_if_it_pays, place_what_pays
 from warpwise.rewrite.read_only import use_read_only_path
 from warpwise.rewrite.rows import keep_rows
-from warpwise.rewrite.staging.choose import stage_what_pays
+from warpwise.rewrite.staging.choose import stage_in_place
 from warpwise.rewrite.unroll import unroll
 
 
@@ -27,15 +28,16 @@ from warpwise.rewrite.unroll import unroll
 class Proposals:
     candidates: tuple[Candidate, ...]  # those that gain, best first
     declined: tuple[Note, ...]
+    considered: tuple[Candidate, ...] = ()
 
 
 def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
     baseline = as_compiled(kernel, goal)
     steps = [Candidate(Rewritten(kernel), baseline.cost)]
-    declined: list[Note] = []
+    considered, declined = list[Candidate](), list[Note]()
 
     def offer(candidate: Candidate) -> None:
-        declined.extend(candidate.rewritten.declined)
+        considered.append(candidate)
         if candidate.beats(steps[-1]):
             steps.append(candidate)
 
@@ -47,7 +49,7 @@ def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
     offer(current)
     if (unrolled := _unrolled(current.rewritten, goal.aliasing)) and (priced := goal.price(unrolled)).beats(current):
         offer(priced)
-    padded = avoid_bank_conflicts(goal.facts(current.rewritten.kernel), goal.static_shared)
+    padded = avoid_bank_conflicts(goal.facts(current.rewritten), goal.static_shared)
     declined.extend(padded.declined)
     if padded.changes and (priced := goal.price(current.rewritten.then(padded))).beats(current):
         offer(current := priced)
@@ -56,16 +58,32 @@ def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
         declined.extend(replace(note, text=f"`{note.buffer}` {reason}") for note in padded.changes)
     offer(current := place_what_pays(current, goal))
     offer(copy_if_it_pays(current, goal))
-    offer(stage_what_pays(current, goal))
+    offer(stage_in_place(current, goal))
+    if "launch" in goal.allow:
+        try:
+            reshaped = sorted(reshaped_launches(current, goal), key=lambda candidate: -candidate.score)
+        except Declined as reason:
+            declined.append(Note("launch", kernel.span.line, f"the launch stays as it is, because {reason}"))
+        else:
+            for candidate in reshaped:
+                offer(candidate)
     finished = (replace(step, rewritten=_with_read_only_path(step.rewritten, goal)) for step in reversed(steps[1:]))
-    return Proposals(tuple(finished), tuple(dict.fromkeys(declined)))
+    # Of the reasons against tiles, only those of the best candidate still hold.
+    best = steps[-1] if steps[-1].rewritten.interface.grid else None
+    declined += (
+        note
+        for each in ([best] if best else considered)
+        if best or not each.rewritten.interface.grid
+        for note in each.rewritten.declined
+    )
+    return Proposals(tuple(finished), tuple(dict.fromkeys(declined)), tuple(considered))
 
 
 def as_compiled(kernel: KernelDescriptor, goal: Goal) -> Candidate:
     """With the hoisting, forwarding and unrolling that nvcc does by itself, so that no gain is claimed for them."""
     plain = _in_registers(Rewritten(kernel), COMPILER_ALIASING)
     versions = filter(None, (plain, _unrolled(plain, COMPILER_ALIASING)))
-    return min((Candidate(version, goal.cost(version.kernel)) for version in versions), key=lambda c: c.score)
+    return min((Candidate(version, goal.cost(version)) for version in versions), key=lambda c: c.score)
 
 
 def _in_registers(result: Rewritten, aliasing: Aliasing) -> Rewritten:

@@ -51,6 +51,6 @@ def copy_if_it_pays(start: Candidate, goal: Goal) -> Candidate:
 
 
 def _is_read_at_one_address(kernel: KernelDescriptor, slot: int, goal: Goal) -> bool:
-    facts = goal.facts(kernel)
+    facts = goal.facts(Rewritten(kernel))
     requests = (facts.sample.requests[site.access] for site in facts.sites if site.slot == slot)
     return all((counting.distinct(each.addresses) <= 1).all() for each in requests)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from itertools import islice
+from itertools import chain, islice
 
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.forms import Forms
@@ -120,7 +120,7 @@ def _free_slots(kernel: KernelDescriptor, count: int) -> int:
     private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
     taken = {binding.slot for binding in kernel.bindings}
     after = max(binding.slot for binding in kernel.bindings if binding.memory_class not in private) + 1
-    for first in (*range(after, _SLOTS - count + 1), *range(min(after, _SLOTS - count + 1))):
+    for first in chain(range(after, _SLOTS - count + 1), range(min(after, _SLOTS - count + 1))):
         if taken.isdisjoint(range(first, first + count)):
             return first
     raise Declined(f"there are no {count} free slots in a row below {_SLOTS}")

@@ -3,57 +3,73 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
-from warpwise.analysis.cost import bytes_in
 from warpwise.analysis.facts import Facts
 from warpwise.analysis.footprint import reuse
 from warpwise.hardware import counting
 from warpwise.ir.effects import effects
-from warpwise.ir.kernel import MemoryClass
+from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Atomic, Op, Span
 from warpwise.ir.walk import accesses
-from warpwise.rewrite.banks import avoid_bank_conflicts
 from warpwise.rewrite.counters import normalize_counters
-from warpwise.rewrite.dead import remove_dead_code
-from warpwise.rewrite.fold import fold_constants
-from warpwise.rewrite.goal import Candidate, Goal
+from warpwise.rewrite.finish import Finisher, tidied
+from warpwise.rewrite.goal import SAMPLED_ROWS, Candidate, Goal
 from warpwise.rewrite.guards import jumps_to_guards
-from warpwise.rewrite.outcome import Declined, Note
-from warpwise.rewrite.staging.emit import stage_tiles
+from warpwise.rewrite.outcome import Declined, Note, Rewritten
+from warpwise.rewrite.staging.emit import Tiling, stage_tiles
 from warpwise.rewrite.staging.lift import lift
 from warpwise.rewrite.staging.scopes import Scope, find_scopes, is_short
 from warpwise.rewrite.staging.stage import Stage
-from warpwise.rewrite.staging.tiles import Tile, find_tiles, not_staged
+from warpwise.rewrite.staging.team import Team
+from warpwise.rewrite.staging.tiles import find_tiles, not_staged
 
 _STRIPS = (8, 16, 32, 64, 128, 256)
-_FIRST_STRIP = 32
-# A strip twice as long must gain this much: it doubles the code, and the work of a ragged end.
-_DOUBLING = 1.02
+# What makes the code longer must gain this much: a strip of twice the length, or a pipeline.
+_PRICE_OF_LENGTH = 1.02
 # These bound the search's time on long kernels. The scopes and tiles with the most traffic are the ones tried.
 _ROUNDS, _SCOPES_PER_ROUND, _TILES_PER_SCOPE = 4, 6, 6
 # An access is worth a try if it takes this many times its ideal sectors, or a block reads each element this often.
 _WASTEFUL, _REREAD = 1.5, 2.0
 
 
-def stage_what_pays(start: Candidate, goal: Goal, regardless: bool = False) -> Candidate:
-    """`regardless` takes the best way to stage in each round even if the model says that it loses."""
-    original = start.rewritten.kernel
-    if effects(original.body.ops).unknown:
-        return start
-    best, kernel = start, remove_dead_code(normalize_counters(jumps_to_guards(original), goal.launch.block))
+@dataclass(frozen=True, slots=True)
+class _Staged:
+    draft: Rewritten
+    finished: Candidate
+
+
+def stage_in_place(start: Candidate, goal: Goal, regardless: bool = False) -> Candidate:
+    """For the launch as it is."""
+    finisher = Finisher(goal, start.rewritten.kernel)
+    return stage_what_pays(start.rewritten, start, goal.launch, Team(goal.launch.block), finisher, regardless)
+
+
+def stage_what_pays(
+    draft: Rewritten, plain: Candidate, launch: Launch, team: Team, finisher: Finisher, regardless: bool = False
+) -> Candidate:
+    """`plain` is what `draft` comes to without tiles. `regardless` stages even where the model says that it loses."""
+    if effects(draft.kernel.body.ops).unknown:
+        return plain
+    best = _Staged(
+        replace(draft, kernel=tidied(normalize_counters(jumps_to_guards(draft.kernel), launch.block))), plain
+    )
     declined: dict[Span, Note] = {}
     for _ in range(_ROUNDS):
-        tiles = {binding.slot for binding in kernel.bindings} - {binding.slot for binding in original.bindings}
-        attempt = _Round(goal.facts(kernel), goal, best, declined)
-        found = min(attempt.candidates(tiles), key=lambda candidate: candidate.score, default=None)
-        if found is None or not (regardless or found.beats(best)):
+        tiles = {binding.slot for binding in best.draft.kernel.bindings} - {b.slot for b in draft.kernel.bindings}
+        options = _Round(best.draft, launch, team, finisher, declined).options(tiles)
+        found = min(options, key=lambda option: option.finished.score, default=None)
+        if found is None or not (regardless or found.finished.beats(best.finished)):
             break
-        best, kernel = found, found.rewritten.kernel
-    staged = {(note.line, note.buffer) for note in best.rewritten.changes if note.rewrite == "tile"}
+        best = found
+    result = best.finished
+    if result is not plain and not finisher.fast_paths and not regardless:
+        faster = replace(finisher, fast_paths=True).finish(best.draft)
+        result = faster if faster.beats(result) else result
+    staged = {(note.line, note.buffer) for note in result.rewritten.changes if note.rewrite == "tile"}
     notes = (note for note in declined.values() if (note.line, note.buffer) not in staged)
-    return replace(best, rewritten=best.rewritten.declining(*notes))
+    return replace(result, rewritten=result.rewritten.declining(*notes))
 
 
 def _worth_a_try(facts: Facts) -> dict[Op, float]:
@@ -69,17 +85,19 @@ def _worth_a_try(facts: Facts) -> dict[Op, float]:
 
 
 class _Round:
-    def __init__(self, facts: Facts, goal: Goal, so_far: Candidate, declined: dict[Span, Note]) -> None:
-        self._facts, self._goal, self._so_far, self._declined = facts, goal, so_far, declined
-        self._wanted = _worth_a_try(facts)
+    def __init__(
+        self, draft: Rewritten, launch: Launch, team: Team, finisher: Finisher, declined: dict[Span, Note]
+    ) -> None:
+        self._draft, self._team, self._finisher, self._declined = draft, team, finisher, declined
+        self._facts, self._aliasing = Facts(draft.kernel, launch, SAMPLED_ROWS), finisher.goal.aliasing
+        self._wanted = _worth_a_try(self._facts)
 
-    def candidates(self, tiles: set[int]) -> Iterator[Candidate]:
+    def options(self, tiles: set[int]) -> Iterator[_Staged]:
         scopes = list(find_scopes(self._facts.symbolic, self._wanted.keys(), tiles))
         scopes.sort(key=lambda scope: -sum(self._wanted.get(access, 0) for access in accesses(scope.ops)))
         for scope in scopes[:_SCOPES_PER_ROUND]:
             try:
-                if best := self._best_in(scope):
-                    yield best
+                yield from self._best_in(scope)
             except Declined as reason:
                 for access in (access for access in accesses(scope.ops) if access in self._wanted):
                     self._declined.setdefault(access.span, self._note(access, reason))
@@ -87,52 +105,52 @@ class _Round:
     def _note(self, access: Access, reason: object) -> Note:
         return not_staged(self._facts.kernel, access, reason)
 
-    def _best_in(self, scope: Scope) -> Candidate | None:
+    def _best_in(self, scope: Scope) -> Iterator[_Staged]:
         kernel, marker = lift(self._facts, scope)
-        stage = Stage(self._goal.facts(kernel), marker, scope.in_strips)
+        stage = Stage(replace(self._facts, kernel=kernel), marker, scope.in_strips)
         pairs = zip(accesses([marker]), accesses(scope.ops), strict=True)
         sectors = {lifted: self._wanted[access] for lifted, access in pairs if access in self._wanted}
-        legal, refused = find_tiles(stage, self._goal.aliasing)
+        legal, refused = find_tiles(stage, self._aliasing)
         for access in sectors.keys() & refused.keys():
             self._declined.setdefault(access.span, refused[access])
         weights = {tile: sum(sectors.get(member, 0) for member in tile.members) for tile in legal}
         tiles = sorted((tile for tile in legal if weights[tile]), key=lambda tile: -weights[tile])[:_TILES_PER_SCOPE]
-        best = self._descend(stage, tuple(sorted(tiles, key=legal.index))) if tiles else None
-        reason = "the cost model predicts no gain from it" if best else "its tile would not fit in shared memory"
-        self._declined.update({access.span: self._note(access, reason) for tile in tiles for access in tile.members})
-        return best
+        if tiles:
+            yield self._descend(
+                stage, Tiling(tuple(sorted(tiles, key=legal.index)), _STRIPS[0], wide=self._team.may_go_wide)
+            )
+            reason = "the cost model predicts no gain from it"
+            self._declined.update({access.span: self._note(access, reason) for t in tiles for access in t.members})
 
-    def _descend(self, stage: Stage, tiles: tuple[Tile, ...]) -> Candidate | None:
-        """From all tiles and a middling strip, moves to a better neighbour while there is one."""
+    def _descend(self, stage: Stage, tiling: Tiling) -> _Staged:
+        """From all tiles and a short strip, moves to a better neighbour while there is one."""
         trips = stage.facts.sample.longest[stage.loop] if stage.loop else 0
         # A short loop that one strip would cover is served by the scope around it.
         longest = trips if stage.loop and is_short(stage.forms, stage.loop) else 2 * trips
-        strips = [strip for strip in _STRIPS if strip == _STRIPS[0] or strip < longest]
-        priced = cache(lambda chosen, at: self._price(stage, chosen, strips[at]))
 
-        def score(choice: tuple[tuple[Tile, ...], int]) -> tuple[bool, float]:
-            candidate = priced(*choice)
-            return (
-                (False, candidate.score * _DOUBLING ** choice[1])
-                if candidate
-                else (True, len(choice[0]) * strips[choice[1]])
-            )
+        @cache
+        def tried(tiling: Tiling) -> _Staged | Declined:
+            try:
+                draft = self._draft.then(stage_tiles(stage, tiling, self._team, self._aliasing))
+                return _Staged(replace(draft, kernel=tidied(draft.kernel)), self._finisher.finish(draft))
+            except Declined as reason:
+                return reason
 
-        choice = tiles, min(_STRIPS.index(_FIRST_STRIP), len(strips) - 1)
-        while True:
-            chosen, at = choice
-            around = [(chosen, other) for other in (at - 1, at + 1) if 0 <= other < len(strips)]
-            around += [(tuple(t for t in chosen if t is not left), at) for left in chosen if len(chosen) > 1]
-            if (better := min([choice, *around], key=score)) is choice:
-                return priced(*choice)
-            choice = better
+        def score(tiling: Tiling) -> tuple[bool, float]:
+            if isinstance(outcome := tried(tiling), Declined):
+                return True, len(tiling.tiles) * tiling.strip + tiling.pipelined
+            return False, outcome.finished.score * _PRICE_OF_LENGTH ** (_STRIPS.index(tiling.strip) + tiling.pipelined)
 
-    def _price(self, stage: Stage, tiles: tuple[Tile, ...], strip: int) -> Candidate | None:
-        goal = self._goal
-        staged = stage_tiles(stage, tiles, strip, goal.aliasing)
-        if bytes_in(staged.kernel, MemoryClass.SHARED) > goal.static_shared:
-            return None
-        kernel = remove_dead_code(fold_constants(staged.kernel, keep_names=True))
-        new = {binding.slot for binding in kernel.bindings} - {binding.slot for binding in stage.facts.kernel.bindings}
-        padded = avoid_bank_conflicts(goal.facts(kernel), goal.static_shared, new)
-        return goal.price(self._so_far.rewritten.then(staged).then(replace(padded, declined=())))
+        def neighbours(tiling: Tiling) -> Iterator[Tiling]:
+            strips = (tiling.strip * 2, tiling.strip * 4, tiling.strip // 2)
+            yield from (replace(tiling, strip=strip) for strip in strips if strip in _STRIPS and strip < longest)
+            yield from [replace(tiling, pipelined=not tiling.pipelined)] if stage.loop else []
+            yield from [replace(tiling, wide=not tiling.wide)] if self._team.may_go_wide else []
+            for left_out in tiling.tiles if len(tiling.tiles) > 1 else ():
+                yield replace(tiling, tiles=tuple(tile for tile in tiling.tiles if tile is not left_out))
+
+        while (better := min([tiling, *neighbours(tiling)], key=score)) is not tiling:
+            tiling = better
+        if isinstance(outcome := tried(tiling), Declined):
+            raise outcome
+        return outcome

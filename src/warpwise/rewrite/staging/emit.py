@@ -2,143 +2,180 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.loops import iteration
 from warpwise.ir import build
-from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Builtin, Expr, Var, substitute
-from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, accessed_type
+from warpwise.ir.effects import effects, may_fault
+from warpwise.ir.exprs import Builtin, Expr, Var
+from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import FULL_UNROLL, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
-from warpwise.ir.types import I32, array_of
-from warpwise.ir.walk import accesses, clone, expand, replace_op, uses, walk
-from warpwise.rewrite.fold import fold
+from warpwise.ir.ops import Address, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
+from warpwise.ir.types import I32, U32, array_of
+from warpwise.ir.walk import accesses, expand, operands, replace_op, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
-from warpwise.rewrite.staging.stage import Axis, Stage, Viewpoint
+from warpwise.rewrite.staging.scopes import is_short
+from warpwise.rewrite.staging.stage import Axis, Stage
+from warpwise.rewrite.staging.strips import Strips
+from warpwise.rewrite.staging.team import Team
 from warpwise.rewrite.staging.tiles import Tile
-from warpwise.rewrite.staging.transfer import Transfer, cell_address
+from warpwise.rewrite.staging.transfer import Transfer
 from warpwise.rewrite.staging.witness import Dimension
 
 FEW_THREADS = "a launch has fewer than 2 billion threads along x"
 SHORT_LOOPS = "the bounds of a tiled loop, and their distance, stay below 2 billion"
 
 
-def stage_tiles(stage: Stage, tiles: Sequence[Tile], strip: int, aliasing: Aliasing) -> Rewritten:
-    """`strip` is how many iterations share a filling, if the scope is a loop."""
-    return _Emitter(stage, tiles, strip, aliasing).rewritten()
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    tiles: tuple[Tile, ...]
+    strip: int  # how many iterations share a filling, if the scope is a loop
+    pipelined: bool = False  # the next strip is fetched while this one is worked on
+    wide: bool = False  # a loader takes neighbouring cells, so that one wide access can move them
+
+
+def stage_tiles(stage: Stage, tiling: Tiling, team: Team, aliasing: Aliasing) -> Rewritten:
+    return _Emitter(stage, tiling, team, aliasing).rewritten()
 
 
 class _Emitter:
-    def __init__(self, stage: Stage, tiles: Sequence[Tile], strip: int, aliasing: Aliasing) -> None:
-        self._stage, self._strip, self._aliasing, self._kernel = stage, strip, aliasing, stage.facts.kernel
+    def __init__(self, stage: Stage, tiling: Tiling, team: Team, aliasing: Aliasing) -> None:
+        self._stage, self._tiling, self._team, self._aliasing = stage, tiling, team, aliasing
+        self._kernel = stage.facts.kernel
         self._first = Var(stage.loop.counter.type, f"{stage.loop.counter.name or 'i'}0") if stage.loop else None
-        self._transfers = [Transfer(stage, tile, self._declare(tile), strip, self._first) for tile in tiles]
+        self._numbering, thread = team.numbering()
+        self._transfers = [
+            Transfer(stage, tile, team, thread, tiling.wide, tiling.strip, self._first) for tile in tiling.tiles
+        ]
+        self._slots = {}
+        for transfer in self._transfers:
+            shape = [2] * tiling.pipelined + [transfer.extents[dimension] for dimension in self._stored(transfer)]
+            self._slots[transfer] = self._declare(transfer, "tile", shape, MemoryClass.SHARED)
 
-    def _declare(self, tile: Tile) -> BindingSlot:
-        count, *inner = (dimension.extent(self._stage, self._strip) for dimension in tile.dimensions)
-        element = array_of(accessed_type(tile.members[0]), *inner)
-        name = self._kernel.unused_name(f"{self._kernel.binding(tile.slot).name}_tile")
-        binding = BindingSlot(self._kernel.free_slot(), name, element, count, MemoryClass.SHARED, origin=Origin.KERNEL)
+    def _stored(self, transfer: Transfer) -> list[Dimension]:
+        """As in memory, except that what one thread reads in runs, again and again, lies together."""
+        together = self._team.read_in_runs if self._stage.loop else frozenset()
+        return sorted(transfer.tile.dimensions, key=lambda dimension: dimension.axis in together)
+
+    def _declare(self, transfer: Transfer, role: str, shape: list[int], memory: MemoryClass) -> int:
+        slot, name = self._kernel.free_slot(), self._kernel.unused_name(f"{transfer.name}_{role}")
+        binding = BindingSlot(slot, name, array_of(transfer.type, *shape[1:]), shape[0], memory, origin=Origin.KERNEL)
         self._kernel = self._kernel.with_binding(binding)
-        return binding
+        return slot
+
+    def _cell(self, transfer: Transfer, half: Expr | None, cell: Mapping[Dimension, Expr], *_: Expr) -> Address:
+        index, *path = *([half] if half else []), *(cell[dimension] for dimension in self._stored(transfer))
+        return Address(self._slots[transfer], index, tuple(path))
 
     def rewritten(self) -> Rewritten:
-        stage, marker = self._stage, self._stage.marker
-        ops = (
-            self._in_strips(stage.loop)
-            if stage.loop
-            else self._between_transfers([replace(marker, then=self._on_tiles(marker.then, None))])
-        )
-        if self._written_outside():
+        stage, marker, notes = self._stage, self._stage.marker, list(map(self._note, self._transfers))
+        if stage.loop and self._first:
+            strips = Strips(stage, stage.loop, self._tiling.strip)
+            ops = (self._pipelined if self._tiling.pipelined else self._in_strips)(strips, self._first)
+        else:
+            ops = self._between_transfers([replace(marker, then=self._on_tiles(marker.then, None, None))], False)
+        if self._written_earlier():
             ops.insert(0, Barrier(span=marker.span))
-        kernel = replace(self._kernel, body=replace_op(self._kernel.body, marker, ops))
+        if self._tiling.pipelined:
+            notes.append(Note("pipeline", marker.span.line, "the next tiles are fetched while these are in use"))
+        kernel = replace(self._kernel, body=replace_op(self._kernel.body, marker, [*self._numbering, *ops]))
         assumptions = (FEW_THREADS, SHORT_LOOPS) if stage.loop else (FEW_THREADS,)
-        return Rewritten(kernel, tuple(map(self._note, self._transfers)), (), assumptions, needs_block_shape=True)
+        return Rewritten(kernel, tuple(notes), (), assumptions, needs_block_shape=True)
 
-    def _written_outside(self) -> bool:
-        """Whether a loader may have to see what another thread stored earlier."""
-        read = (transfer.tile.slot for transfer in self._transfers if transfer.tile.read_when)
-        slots = {other for slot in read for other in self._aliasing.overlapping(self._kernel, slot)}
+    def _sharing(self, tiles: Iterable[Tile]) -> set[int]:
+        return {other for tile in tiles for other in self._aliasing.overlapping(self._kernel, tile.slot)}
+
+    def _written_earlier(self) -> bool:
+        """Whether a loader may have to see what another thread has stored."""
         earlier = list[Op]()
         for op in walk(self._kernel.body.ops):
             if op is self._stage.marker:
                 break
             # Of a loop around the scope, every part comes earlier.
             earlier += [] if isinstance(op, If) else [op]
-        return effects(earlier).may_write(slots)
+        return effects(earlier).may_write(self._sharing(tile for tile in self._tiling.tiles if tile.read_when))
 
-    def _between_transfers(self, work: list[Op]) -> list[Op]:
+    def _between_transfers(self, work: list[Op], all_full: bool) -> list[Op]:
         stage, barrier = self._stage, Barrier(span=self._stage.marker.span)
-        fills = [op for transfer in self._transfers for op in transfer.fill()]
-        flushes = [op for transfer in self._transfers for op in transfer.flush()]
+        fills = [op for each in self._transfers for op in each.fill(partial(self._cell, each, None), all_full)]
+        flushes = [op for each in self._transfers for op in each.flush(partial(self._cell, each, None), all_full)]
         ops = [*fills, replace(barrier), *work] if fills else work
         ops += [replace(barrier), *flushes] if flushes else []
-        written = (transfer.tile.slot for transfer in self._transfers if transfer.tile.written_when)
-        slots = {other for slot in written for other in self._aliasing.overlapping(self._kernel, slot)}
+        written = self._sharing(tile for tile in self._tiling.tiles if tile.written_when)
         outside = set(accesses(self._kernel.body.ops)) - set(accesses([stage.marker]))
         repeats = stage.loop or stage.facts.loops_around[stage.marker]
-        return [*ops, barrier] if repeats or any(access.address.slot in slots for access in outside) else ops
+        return [*ops, barrier] if repeats or any(access.address.slot in written for access in outside) else ops
 
-    def _in_strips(self, loop: For) -> list[Op]:
-        marker, first = self._stage.marker, self._first
-        assert first is not None
+    def _work(self, strips: Strips, first: Expr, half: Expr | None) -> tuple[tuple[Carry, ...], Region]:
+        """One strip, with what the loop over the strips carries."""
+        loop, marker = strips.loop, self._stage.marker
         held = tuple(replace(carry.variable) for carry in loop.carried)
+        work = strips.work(first, held, lambda position: self._on_tiles(loop.body, position, half))
+        if not self._is_harmless(loop):
+            after = tuple(map(replace, held))
+            work = Region((If(marker.condition, work, Region((), held), after, span=marker.span),), after)
+        return tuple(map(Carry, held, (carry.initial for carry in loop.carried), marker.results)), work
+
+    def _is_harmless(self, loop: For) -> bool:
+        """Whether threads outside the guard can run the loop too: it only computes, from tiles that are filled."""
+        served = {member for tile in self._tiling.tiles if not tile.written_when for member in tile.members}
+        for op in walk(loop.body.ops):
+            bounded = isinstance(op, Loop) and is_short(self._stage.forms, op)
+            if not (isinstance(op, Let | If) or bounded or op in served) or any(map(may_fault, operands(op))):
+                return False
+        return self._stage.is_fixed(self._stage.shape.stop) and not any(map(may_fault, loop.body.values))
+
+    def _in_strips(self, strips: Strips, first: Var) -> list[Op]:
+        loop, (carried, work) = strips.loop, self._work(strips, first, None)
+        lets, condition = strips.any_thread_has(first)
+        body = replace(work, ops=tuple(self._between_transfers(list(work.ops), strips.all_full)))
+        advance = build.add(first, strips.distance(strips.length))
+        return [*lets, For(first, loop.start, condition, advance, body, carried, span=loop.span)]
+
+    def _pipelined(self, strips: Strips, first: Var) -> list[Op]:
+        """Each round fetches a strip into registers, works on the one before, and only then needs what it fetched.
+
+        The tiles have two halves, so one barrier in a round is enough. There is one round more than there are strips.
+        """
+        loop, shape, distance = strips.loop, self._stage.shape, strips.distance(strips.length)
+        if effects(self._kernel.body.ops).may_write(self._sharing(self._tiling.tiles)):
+            raise Declined("the kernel writes what it would fetch ahead")
+        if not self._stage.is_fixed(shape.stop) or shape.stop.type is not first.type:
+            raise Declined("threads end the loop at different values")
+        half, previous = Var(U32, "half"), Var(first.type, f"{first.name}_before")
+        round_number = build.binary(
+            Operator.DIV, build.cast(build.sub(first, loop.start), U32), build.cast(distance, U32)
+        )
+        ops: list[Op] = [Let(half, build.binary(Operator.MOD, round_number, 2))]
+        deposits: list[Op] = []
+        for transfer in self._transfers:
+            slot = self._declare(transfer, "next", [transfer.cells_each], MemoryClass.SCRATCH)
+            ops += transfer.fill(partial(_in_register, slot))
+            deposits += transfer.move(partial(_in_register, slot), partial(self._cell, transfer, half))
+        carried, work = self._work(strips, previous, build.sub(build.const(1, U32), half))
+        work = replace(work, ops=(Let(previous, build.sub(first, distance)), *work.ops))
+        held = tuple(carry.variable for carry in carried)
         after = tuple(map(replace, held))
-        work = If(marker.condition, self._one_strip(loop, held), Region((), held), after, span=marker.span)
-        carried = tuple(map(Carry, held, (carry.initial for carry in loop.carried), marker.results))
-        lets, condition = self._any_thread_goes_on(loop, first)
-        body = Region(tuple(self._between_transfers([work])), after)
-        return [*lets, For(first, loop.start, condition, self._ahead(self._strip), body, carried, span=loop.span)]
+        ops += [If(build.less(loop.start, first), work, Region((), held), after, span=loop.span), *deposits, Barrier()]
+        condition = build.binary(
+            Operator.LE if shape.inclusive else Operator.LT, first, build.add(shape.stop, distance)
+        )
+        return [
+            For(
+                first,
+                loop.start,
+                condition,
+                build.add(first, distance),
+                Region(tuple(ops), after),
+                carried,
+                span=loop.span,
+            )
+        ]
 
-    def _ahead(self, iterations: int) -> Expr:
-        assert self._first is not None
-        return build.add(self._first, fold(build.mul(self._stage.shape.step, iterations), keep_names=True))
-
-    def _any_thread_goes_on(self, loop: For, first: Var) -> tuple[list[Op], Expr]:
-        """The loop's test, for the thread that runs longest."""
-        stage = self._stage
-        stop = stage.forms.of(stage.shape.stop)
-        point: dict[Axis, Expr] = {loop: build.const(0)}
-        for thread in stage.threads:
-            direction = stage.forms.direction(stop, thread)
-            low, high = build.scalar_type(stage.shape.stop).limits
-            # That thread may be one that the original never asked for its bound.
-            if direction is None or (
-                direction and not low <= min(ends := stage.forms.range(stop)) <= max(ends) <= high
-            ):
-                raise Declined("it cannot be told which thread runs the loop longest")
-            point[thread] = build.const(stage.extent(thread, 0) - 1 if direction > 0 else 0)
-        seen = Viewpoint(stage, point, first, "last", loop.span)
-        return seen.lets, seen.of(loop.condition)
-
-    def _one_strip(self, loop: For, held: tuple[Var, ...]) -> Region:
-        """A full strip gets a loop of its own, which the compiler can unroll and whose loads it can fuse."""
-        first, shape, trips = self._first, self._stage.shape, self._stage.forms.trips(loop)
-        assert first is not None
-        name, still_used = loop.counter.name or "i", loop.counter in uses(self._on_tiles(loop.body, build.const(0)))
-        offset = Var(I32, f"{name}_in_tile" if still_used else name)
-        moved = fold(build.mul(build.cast(offset, first.type), shape.step), keep_names=True)
-        body = self._on_tiles(loop.body, offset)
-        body = replace(body, ops=(Let(loop.counter, build.add(first, moved), span=loop.span), *body.ops))
-        flat = not any(isinstance(op, Loop) for op in walk(body.ops)) and loop.unroll != 1
-        counting = (offset, build.const(0), build.less(offset, self._strip), build.add(offset, 1))
-        full = _started(For(*counting, body, loop.carried, FULL_UNROLL if flat else None, span=loop.span), held)
-        if trips and trips % self._strip == 0:
-            return full
-        rest = replace(loop, start=first, unroll=None)
-        rest = replace(rest, body=self._on_tiles(loop.body, iteration(rest)))
-        if not flat and shape.stop.type is first.type:
-            end = build.binary(Operator.MIN, shape.stop, self._ahead(self._strip - shape.inclusive))
-            test = build.binary(Operator.LE if shape.inclusive else Operator.LT, loop.counter, end)
-            return _started(replace(rest, condition=test), held)
-        after = tuple(map(replace, held))
-        is_full = substitute(loop.condition, {loop.counter: self._ahead(self._strip - 1)})
-        return Region((If(is_full, full, _started(rest, held), after, span=loop.span),), after)
-
-    def _on_tiles(self, region: Region, in_strip: Expr | None) -> Region:
+    def _on_tiles(self, region: Region, in_strip: Expr | None, half: Expr | None) -> Region:
         def along(axis: Axis) -> Expr:
             if isinstance(axis, Builtin):
                 return axis
@@ -150,10 +187,10 @@ class _Emitter:
             thread, moved = (build.cast(along(axis), I32) for axis in (dimension.axis, dimension.halo))
             if dimension.sign > 0:
                 return build.add(thread, moved)
-            return build.sub(build.add(thread, self._stage.extent(dimension.halo, self._strip) - 1), moved)
+            return build.sub(build.add(thread, self._stage.extent(dimension.halo, self._tiling.strip) - 1), moved)
 
         cells = {
-            member: cell_address(transfer.binding, [position(dimension) for dimension in transfer.tile.dimensions])
+            member: self._cell(transfer, half, {dimension: position(dimension) for dimension in transfer.extents})
             for transfer in self._transfers
             for member in transfer.tile.members
         }
@@ -166,15 +203,11 @@ class _Emitter:
         return expand(region, redirected)
 
     def _note(self, transfer: Transfer) -> Note:
-        tile = transfer.tile
-        shape = " x ".join(str(dimension.extent(self._stage, self._strip)) for dimension in tile.dimensions)
+        tile, shape = transfer.tile, " x ".join(map(str, transfer.extents.values()))
         verb = "read and written" if tile.read_when and tile.written_when else "read" if tile.read_when else "written"
-        name = self._kernel.binding(tile.slot).name
-        text = f"`{name}` is {verb} through a shared tile of {shape} elements"
-        return Note("tile", tile.members[0].span.line, text, name)
+        text = f"`{transfer.name}` is {verb} through a shared tile of {shape} elements"
+        return Note("tile", tile.members[0].span.line, text, transfer.name)
 
 
-def _started(loop: For, values: Sequence[Expr]) -> Region:
-    """A copy of the loop whose carried values start from `values`."""
-    carried = tuple(replace(carry, initial=value) for carry, value in zip(loop.carried, values, strict=True))
-    return clone(Region((replace(loop, carried=carried),), tuple(carry.result for carry in carried)))
+def _in_register(slot: int, cell: Mapping[Dimension, Expr], turn: Expr) -> Address:
+    return Address(slot, turn)

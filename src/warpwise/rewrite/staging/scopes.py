@@ -13,6 +13,7 @@ from warpwise.ir.walk import accesses, regions, walk
 
 # An inner loop with up to this many iterations can be a dimension of a tile.
 LONGEST_INNER_LOOP = 256
+_NOT_WORTH_CUTTING = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ def find_scopes(forms: Forms, wanted: Set[Op], tiles: Set[int]) -> Iterator[Scop
             for op in (ops[at] for at in holding):
                 if isinstance(op, Loop) and effects([op]).may_touch(tiles):
                     continue
-                if isinstance(op, Loop):
+                if isinstance(op, Loop) and not (straight and (forms.trips(op) or 0) <= _NOT_WORTH_CUTTING):
                     yield Scope((op,), in_strips=True)
                 for inner in regions(op):
                     yield from visit(inner, straight)
