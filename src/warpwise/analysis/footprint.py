@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from math import prod
 
 from warpwise.analysis.facts import Facts, Site
@@ -31,6 +32,7 @@ class Footprints:
             remaining = max(remaining / size, 1)
         self._extents.update({loop: max(facts.sample.trips(loop), 1) for loop in facts.sample.iterations})
         self._loop_of = {loop.counter: loop for loop in facts.sample.iterations if isinstance(loop, For)}
+        self._starts_loop = {loop.start: self._extents[loop] for loop in self._loop_of.values()}
         self._spreads: list[Progressions] = []
 
     def bytes(self, sites: Iterable[Site], granule: int = SECTOR) -> Mapping[tuple[Site, ...], float]:
@@ -41,13 +43,15 @@ class Footprints:
             groups[site.slot, address - Polynomial.number(address.offset)].append((site, address.offset))
         touched = {}
         for (_, address), members in groups.items():
-            spread = self._spread(address)
-            nearest = min((distance for distance, _ in spread), default=float("inf"))
-            apart = max(offset + site.size for site, offset in members) - min(offset for _, offset in members)
-            most = sum(max(site.size, granule) for site, _ in members)
-            width = min(apart, most, max(nearest, members[0][0].size))
-            touched[tuple(site for site, _ in members)] = _covered(spread, width, granule)
+            width, clusters = _clustered(sorted((offset, site.size) for site, offset in members), granule)
+            touched[tuple(site for site, _ in members)] = _covered(self._spread(address) + clusters, width, granule)
         return touched
+
+    def of_buffer(self, sites: list[Site], granule: int) -> float:
+        """The bytes that sites in one buffer touch together: their sum, but no more than the stretch they lie in."""
+        parts = self.bytes(sites, granule).values()
+        spans = (_span(self._spread(self._forms.unwrapped(self._forms.bytes_of(s.access.address)))) for s in sites)
+        return max(*parts, min(sum(parts), max(spans)))
 
     def _spread(self, form: Polynomial) -> Progressions:
         # Operands come before the unknowns that are made of them, so one pass in order does it.
@@ -90,12 +94,24 @@ class Footprints:
             return []
         # Nothing is known of an index that was read from memory, so every thread is taken to have its own.
         threads = prod(self._extents[leaf] for leaf in (*THREAD_IDS, *BLOCK_IDS))
+        if trips := self._starts_loop.get(variable):
+            return [(trips, threads)]  # as in a sparse matrix, each thread's loop has a stretch of its own
         values = min(values, ASSUMED_INDEX_RANGE)
         return [(max(values / threads, 1), min(threads, values))]
 
 
 def _span(spread: Progressions) -> float:
     return 1 + sum(distance * (count - 1) for distance, count in spread)
+
+
+def _clustered(accesses: list[tuple[int, int]], granule: int) -> tuple[float, Progressions]:
+    """Sorted (offset, size) pairs, as runs of one width at equal distances."""
+    runs: list[tuple[int, int]] = []
+    for offset, size in accesses:
+        start = runs.pop()[0] if runs and offset < runs[-1][1] + granule else offset
+        runs.append((start, offset + size))
+    distances = [later[0] - earlier[0] for earlier, later in pairwise(runs)]
+    return max(end - start for start, end in runs), [(min(distances), len(runs))] if distances else []
 
 
 def _covered(spread: Progressions, width: float, granule: int) -> float:

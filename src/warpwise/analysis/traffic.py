@@ -78,9 +78,9 @@ def _share_out_dram(
         for site in sites:
             by_slot[site.slot].append(site)
         for members in by_slot.values():
-            touched = max(whole.bytes(members, granule).values())
+            touched = whole.of_buffer(members, granule)
             if touched > gpu.l2_bytes * _USABLE_L2:
-                touched = max(touched, max(one_wave.bytes(members, granule).values()) * max(blocks / wave, 1))
+                touched = max(touched, one_wave.of_buffer(members, granule) * max(blocks / wave, 1))
             reaching_l2 = sum(flows[site].l2_bytes for site in members)
             for site in members:
                 flows[site].dram_bytes = min(touched / reaching_l2, granule / SECTOR) * flows[site].l2_bytes

@@ -1,7 +1,7 @@
 """A path with no guards, and with wide accesses, for threads that are far enough from every edge.
 
 A guard in a short loop, such as `row + r < m`, holds in all iterations if it holds in the one that is worst for it.
-That is tested once, in front of the loop, together with what alignment needs. If the test fails, the loop runs as it was.
+That is tested once, in front of the loop, together with what alignment needs. If it fails, the loop runs as it was.
 """
 
 from __future__ import annotations

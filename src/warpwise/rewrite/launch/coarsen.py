@@ -86,7 +86,7 @@ class _Coarsener:
         return isinstance(op, If) and not self._varies([op.condition]) and not escapes_from(op)
 
     def region(self, region: Region, held: dict[int, Var], targets: Sequence[int | None]) -> Region:
-        """`held` says which value each array has. The region's values go to `targets`; where that is None, they stay."""
+        """`held` says which value each array has. The region's values go to `targets`, or stay where that is None."""
         if region.exit is not Exit.YIELD:
             raise Declined("a thread may leave early")
         ops: list[Op] = []
