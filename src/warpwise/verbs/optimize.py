@@ -103,9 +103,11 @@ def optimize(
     reports = []
     for kernel in kernels:
         resolved = resolve(kernel, launch)
+        if output.language == "vyre" and kernel.descriptor.workgroup_size is None:  # a descriptor must fix it
+            kernel = replace(kernel, descriptor=replace(kernel.descriptor, workgroup_size=resolved.launch.block))
         aliasing, pointers = Aliasing((*may_alias, *resolved.aliases)), _pointers(kernel, output)
         room = min(constant_budget, _constant_room(file, kernel, handouts))
-        goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, room, allowed)
+        goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, room, allowed, output.language != "vyre")
         obstacle = why_no_launcher(kernel, file.contents if output.splices else None)
         handout, report = _Optimizer(kernel, resolved, goal, output, progress, obstacle).run(passes)
         handouts.append(handout)
@@ -267,7 +269,7 @@ class _Optimizer:
         rewritten = apply_passes(self._kernel, passes, self._goal)
         if rewritten.interface and self._obstacle:
             raise Declined("these passes need a launcher")
-        cost = self._goal.cost(rewritten.kernel)
+        cost = self._goal.cost(rewritten)
         return Proposals((Candidate(rewritten, cost),) if rewritten.changes else (), rewritten.declined)
 
     def _checked(self, handout: Handout) -> int:

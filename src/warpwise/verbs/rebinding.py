@@ -5,7 +5,7 @@ This follows the `Interface` alone, as the launcher does, and shares nothing wit
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from warpwise.analysis.copies import with_copies_spelled_out
@@ -15,8 +15,8 @@ from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin, Semantics, accessed_type
 from warpwise.ir.launch import Launch
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import Access, Address, AsyncCopy, If, Let, Load, Op, Region, Store, Trap
-from warpwise.ir.types import I64, LANE_NAMES, Array, Struct, Type, Vector
+from warpwise.ir.ops import Access, Address, AsyncCopy, Exit, If, Let, Load, Op, Region, Store, Trap
+from warpwise.ir.types import BOOL, I64, LANE_NAMES, Array, Struct, Type, Vector
 from warpwise.ir.walk import expand, map_exprs, replace_uses, walk
 from warpwise.rewrite.outcome import Declined, Rewritten
 
@@ -31,8 +31,13 @@ class Pair:
 
 
 def renamed(kernel: KernelDescriptor, names: Mapping[str, str]) -> KernelDescriptor:
-    scalars: dict[Expr, Var] = {var: Var(var.type, names.get(var.name or "", var.name)) for var in kernel.scalars}
-    bindings = (b if b.origin is Origin.KERNEL else replace(b, name=names.get(b.name, b.name)) for b in kernel.bindings)
+    """`names` know nothing of namespaces."""
+
+    def meant(name: str) -> str:
+        return names.get(name.rpartition("::")[2], name)
+
+    scalars: dict[Expr, Var] = {var: Var(var.type, meant(var.name or "")) for var in kernel.scalars}
+    bindings = (b if b.origin is Origin.KERNEL else replace(b, name=meant(b.name)) for b in kernel.bindings)
     body = replace_uses(kernel.body, scalars)
     return replace(kernel, bindings=tuple(bindings), scalars=tuple(scalars.values()), body=body)
 
@@ -56,12 +61,26 @@ def comparable(original: KernelDescriptor, rewritten: Rewritten, written: Kernel
     original = _starting_with(original, unserved)
     told = replace(interface, scalars=(*interface.scalars, *limits))
     if interface.grid or interface.block:
-        written = replace(written, scalars=(*written.scalars, *(var for var, _ in limits)))
-        return Pair(original, written, lambda trial: told.relaunch(trial) or trial)
+        return _reshaped(original, replace(written, scalars=(*written.scalars, *(var for var, _ in limits))), told)
     return Pair(original, _working_out(written, told, original))
 
 
-def _starting_with(kernel: KernelDescriptor, ops: list[If] | list[Let]) -> KernelDescriptor:
+def _reshaped(original: KernelDescriptor, kernel: KernelDescriptor, told: Interface) -> Pair:
+    """An empty grid cannot be simulated, so one block that returns at once stands for it."""
+    name = original.unused_name(kernel.unused_name("nothing_is_launched"))
+    is_idle = Var(BOOL, name)
+
+    def relaunch(trial: Launch) -> Launch:
+        launch = told.relaunch(trial)
+        assert launch, "the original traps in such a trial"
+        grid = launch.grid if launch.blocks else (1, 1, 1)
+        return replace(launch, grid=grid, scalars={**launch.scalars, name: int(not launch.blocks)})
+
+    kernel = _starting_with(kernel, [If(is_idle, Region(exit=Exit.RETURN))])
+    return Pair(original, replace(kernel, scalars=(*kernel.scalars, is_idle)), relaunch)
+
+
+def _starting_with(kernel: KernelDescriptor, ops: Iterable[Op]) -> KernelDescriptor:
     return replace(kernel, body=replace(kernel.body, ops=(*ops, *kernel.body.ops)))
 
 
@@ -96,7 +115,9 @@ def _with_limits(
             last = build.add(index, max(accessed_type(op).size - 1, 0) // max(size, 1))
             ends = (limits[elements] for slot, elements in extents if slot == op.address.slot)
             if beyond := [build.binary(Operator.GE, last, end) for end in ends]:
-                yield If(build.any_of(beyond), Region((Trap(span=op.span),)), span=op.span)
+                yield If(
+                    build.any_of(beyond), Region((Trap("past what the launcher moves", span=op.span),)), span=op.span
+                )
         yield op
 
     return replace(kernel, body=expand(kernel.body, guarded)), [(var, elements) for elements, var in limits.items()]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
 from warpwise.ir import build
-from warpwise.ir.exprs import Const, Expr
+from warpwise.ir.exprs import BLOCK_DIMS, GRID_DIMS, Apply, Const, Expr
 from warpwise.ir.interface import Moved
 from warpwise.ir.kernel import MemoryClass
+from warpwise.ir.operators import Operator
 from warpwise.write.dialect import CUDA
 from warpwise.write.expressions import Code, Level
 from warpwise.write.launcher.host import Host, length_of, type_in
@@ -91,9 +94,11 @@ class Entries:
         tests = [self._code(test).at(Level.COMPARISON) for test in dict.fromkeys(failed)]
         if interface.grid or interface.block:
             tests += self._invalid_shapes()
-        for slot, size in interface.aligned:
+        for size, most in zip((interface.grid or ())[1:], MAX_GRID[1:], strict=False):
+            tests += [] if isinstance(size, Const) else [f"{self._code(size).at(Level.SUM)} > {most}"]
+        for slot, alignment in interface.aligned:
             if slot in known and self._bindings[slot].memory_class is MemoryClass.GLOBAL:
-                tests.append(f"(size_t){self._address(slot)} % {size} != 0")
+                tests.append(f"(size_t){self._address(slot)} % {alignment} != 0")
         for moved in self._textures:
             assert self._texture_helpers
             data = self._address(moved.slot) if moved.slot in known else "nullptr"
@@ -103,13 +108,18 @@ class Entries:
     def _invalid_shapes(self) -> list[str]:
         """Only the original gives CUDA's error for a launch of its own that is invalid."""
         host, grid, block = self._host, self._host.grid, self._host.block
-        tests = [f"{grid}.{axis} == 0 || {grid}.{axis} > {most}" for axis, most in zip("xyz", MAX_GRID, strict=True)]
-        threads, most = f"1.0 * {block}.x * {block}.y * {block}.z", host.original.max_threads or MAX_THREADS_PER_BLOCK
-        tests.append(f"{threads} < 1 || {threads} > {most} || {block}.z > {MAX_BLOCK[2]}")
-        sizes = zip(self._interface.grid or (), MAX_GRID, strict=False)
-        return tests + [
-            f"{self._code(size).at(Level.SUM)} > {most}" for size, most in sizes if not isinstance(size, Const)
+        required = (part for condition in self._interface.requires for part in build.conjuncts(condition))
+        fixed = {part.operands[0] for part in required if _is_fixed(part)}
+        tests = [
+            f"{grid}.{axis} == 0 || {grid}.{axis} > {most}"
+            for axis, size, most in zip("xyz", GRID_DIMS, MAX_GRID, strict=True)
+            if size not in fixed
         ]
+        if not fixed.issuperset(BLOCK_DIMS):
+            threads = f"(double){block}.x * {block}.y * {block}.z"
+            most = host.original.max_threads or MAX_THREADS_PER_BLOCK
+            tests.append(f"{threads} < 1 || {threads} > {most} || {block}.z > {MAX_BLOCK[2]}")
+        return tests
 
     def _launch(self) -> list[str]:
         host, interface, error = self._host, self._interface, self._host.error
@@ -121,7 +131,8 @@ class Entries:
             if empty:
                 statements.append(f"if ({' || '.join(f'{grid}.{axis} == 0' for axis in empty)}) return cudaSuccess;")
         if interface.block:
-            block = f"dim3({', '.join(map(str, interface.block))})"
+            block = host.local("new_block")
+            statements.append(f"dim3 {block}({', '.join(map(str, interface.block))});")
         arguments = ", ".join(map(self._argument, self._kernel.parameters))
         launch = f"{self._kernel.name}<<<{grid}, {block}, 0, {host.stream}>>>({arguments});"
         steps = [*map(self._fill_table, self._kernel.tables), *map(self._make_texture, self._textures)]
@@ -209,6 +220,11 @@ class Entries:
             *frees,
             f"return {error} == cudaSuccess ? {_LAST_ERROR} : {error};",
         ]
+
+
+def _is_fixed(condition: Expr) -> TypeGuard[Apply]:
+    """Whether it allows one value only: that of the launch for which the kernel was made, which is valid."""
+    return isinstance(condition, Apply) and condition.operator is Operator.EQ and _is_positive(condition.operands[1])
 
 
 def _is_positive(size: Expr) -> bool:
