@@ -9,6 +9,7 @@ from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Visib
 from warpwise.read.source import SourceFile
 from warpwise.rewrite.placement.soa import BindingSplit, LayoutHint, LayoutPlan, SplitPlan
 from warpwise.rewrite.placement.texture import TextureCandidate, TexturePlan
+from warpwise.verbs.arrays import merge_arrays, split_array
 from warpwise.verbs.audit import AccessSite, Audit, KernelAudit, audit
 from warpwise.verbs.check import Check, check
 from warpwise.verbs.descriptors import (
@@ -58,10 +59,12 @@ __all__ = [
     "check",
     "const_buffer_promote",
     "load",
+    "merge_arrays",
     "optimize",
     "plan_binding_splits",
     "run",
     "shared_mem_promote",
+    "split_array",
     "split_bindings",
     "texture_promote",
 ]

@@ -11,6 +11,7 @@ from warpwise.analysis.polynomial import Polynomial
 from warpwise.analysis.uniform import express, is_expressible, known_to_host
 from warpwise.ir import build
 from warpwise.ir.exprs import GRID_DIMS, Builtin, Coordinate, Expr, Var
+from warpwise.ir.kernel import accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Loop
 from warpwise.ir.types import I64
@@ -29,11 +30,15 @@ def find_extent(forms: Forms, slot: int) -> Extent | None:
     """Early returns count only if they have been turned into guards. `forms` should know the block's shape."""
     if (declared := forms.kernel.binding(slot).element_count) is not None:
         return Extent(build.const(declared, I64))
+    if not forms.kernel.binding(slot).element_type.size:
+        return None
     reach = _Reach(forms)
     limits: list[tuple[Polynomial, ...]] = []
     for access, path in paths(forms.kernel.body.ops):
         if access.address.slot == slot:
-            limits.append(reach.limits(forms.of(access.address.index), path))
+            # A wide access takes the elements after its own too.
+            more = Polynomial.number((accessed_type(access).size - 1) // forms.kernel.binding(slot).element_type.size)
+            limits.append(tuple(end + more for end in reach.limits(forms.of(access.address.index), path)))
     if not limits or not all(limits):
         return None
     fixed = [[end.offset for end in ends if end.constant is not None] for ends in limits]

@@ -7,6 +7,7 @@ from functools import reduce
 
 import numpy as np
 
+from warpwise.errors import Unsupported
 from warpwise.ir.exprs import THREAD_IDS, Apply, Const, Expr, Var
 from warpwise.ir.operators import COMPARISONS, NEGATED, Operator
 from warpwise.ir.ops import FULL_UNROLL, For, Op, Region
@@ -31,7 +32,8 @@ def const(value: int | float, type: Scalar = I32, name: str | None = None) -> Co
 def zero(type: Type) -> Expr:
     if isinstance(type, Vector):
         return Apply(Operator.PACK, (const(0, type.element),) * type.count, type)
-    assert isinstance(type, Scalar), f"{type} has no values"
+    if not isinstance(type, Scalar):
+        raise Unsupported(f"there is no zero of the type {getattr(type, 'name', 'array')}")
     return const(0, type)
 
 

@@ -20,7 +20,7 @@ _WORTHWHILE = 0.03
 # L1 cycles are counted, while time is only modelled. So they break ties: half as many are worth 4% of the time.
 _WEIGHT_OF_L1 = 0.06
 # Beyond this, a gain would rest wholly on loads that the compiler is expected to merge.
-_MOST_ADDED_L1 = 1.12
+_MOST_ADDED_L1 = 1.04
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,12 +112,13 @@ class _Comparison:
         self._coverage = Coverage(original, other)
         self._fuel = _FIRST_TRIAL_FUEL
         self._spent = self._tried = self._passed = 0
+        self._slowdown = 1
         self._dropped: list[Fault] = []
         self._remarks: dict[str, str] = {}
 
     def verdict(self, planner: Planner, progress: Progress) -> Verdict:
         essential, further = (
-            list(planner.essential()),
+            [*planner.essential(), *(planner.large() if self._relaunch else ())],
             [*planner.further(), *islice(planner.searching(), _RANDOM_TRIALS)],
         )
         total = len(essential) + len(further)
@@ -174,7 +175,9 @@ class _Comparison:
             cannot_run = before.fault.kind is FaultKind.CANNOT_RUN and not before.fault.estimated
             return self._verdict("inconclusive", before.fault.message) if cannot_run else None
         launch = self._relaunch(trial.launch) if self._relaunch else trial.launch
-        after = self._run(self._other, launch, replace(setting, fuel=8 * before.steps + _BUDGET))
+        after = self._run(self._other, launch, replace(setting, fuel=8 * self._slowdown * before.steps + _BUDGET))
+        if after.finished:  # a thread that does the work of many takes as many times the steps
+            self._slowdown = max(self._slowdown, after.steps // max(before.steps, _STEPS_PER_RUN))
         return self._judge(trial, before, after)
 
     def _run(self, program: Program, launch: Launch, setting: Setting) -> Run:

@@ -23,12 +23,19 @@ class Coverage:
         """An access that the rewrite left as it was, and that the original never came to either, does not count.
 
         It does if it is all that writes some buffer: then nothing has shown what the rewritten code computes.
+        Nor does a guarded load count whose guard was tried and always failed, if its buffer was read elsewhere:
+        with sizes that are constants, the path for a tile's edge may have nothing left to load.
         """
         unchanged = {_spelling(op, self._original) for op in self._missed(self._original)}
         reached = self._reached.intersection(self._other.ops)
         shown = {op.address.slot for op in reached if isinstance(op, Access) and not isinstance(op, Load)}
 
+        read = {op.address.slot for op in reached if isinstance(op, Load)}
+        never_wanted = {load for load in _guarded_loads(self._other.kernel.body, reached) if load.address.slot in read}
+
         def matters(op: Op) -> bool:
+            if op in never_wanted:
+                return False
             if not isinstance(op, Access) or _spelling(op, self._other) not in unchanged:
                 return True
             slot = op.address.slot
@@ -49,6 +56,15 @@ def _live_ops(region: Region) -> Iterator[Op]:
             inner = (op.then if op.condition.value else op.otherwise,)
         for taken in inner:
             yield from _live_ops(taken)
+
+
+def _guarded_loads(region: Region, reached: set[Op]) -> Iterator[Load]:
+    """Each `test ? load : value` that stands beside an access which was reached."""
+    for op in region.ops:
+        if isinstance(op, If) and op.results and not reached.isdisjoint(region.ops) and len(op.then.ops) == 1:
+            yield from (load for load in op.then.ops if isinstance(load, Load))
+        for inner in regions(op):
+            yield from _guarded_loads(inner, reached)
 
 
 def _spelling(op: Op, program: Program) -> Hashable:

@@ -17,6 +17,9 @@ from warpwise.simulate.roles import compared_constants, find_roles
 
 _MOST_LANES = 8192
 _MOST_LANES_IN_LONG_LOOPS = 2048
+_MOST_LANES_IF_LARGE = 1 << 16
+# Multiples of 4, as wide accesses need, and of no tile's size.
+_LARGE_ROW, _LARGE_SIDE = 1284, 164
 _LONG_LOOP = 100
 _LARGEST_BLOCK = 1024
 _SHORT_TRIPS = (5, 3, 7, 2)
@@ -30,6 +33,7 @@ class Fit(Enum):
     SHORT_GRID = auto()
     TINY = auto()  # and the grid is oversized
     SINGLE = auto()
+    LARGE = auto()  # more than one block covers, even if each of its threads does the work of many
 
 
 class Rest(Enum):
@@ -72,6 +76,7 @@ class Planner:
         self._roles = find_roles(original, launch)
         self._constants = [*self._roles.constants, *compared_constants(other), 0, 1]
         self._random = Random(0)
+        self._large_side = _LARGE_SIDE if len(self._roles.axes) > 1 else _LARGE_ROW
         self._turns = count()
         self._shapes = [] if original.kernel.workgroup_size else _other_shapes(launch.block)
         # A buffer whose length the kernel asks for must have one.
@@ -92,6 +97,10 @@ class Planner:
         for first, second in self._may_alias:
             for fit in (Fit.SINGLE, Fit.TINY, Fit.RAGGED):
                 yield replace(self._trial(fit, 5), aliases={second: first})
+
+    def large(self) -> Iterator[Trial]:
+        """For a kernel with a launch of its own, whose blocks may be far larger than the original's."""
+        yield self._trial(Fit.LARGE, 36, Rest.REAL)
 
     def further(self) -> Iterator[Trial]:
         """The most telling first, since they run only while there is time."""
@@ -149,7 +158,8 @@ class Planner:
         for place, name in enumerate(loops):
             sizes[name] = trips if place == turn % len(loops) else _SHORT_TRIPS[place % len(_SHORT_TRIPS)]
         scalars = {**self._real.scalars, **self._others(rest, max(sizes.values(), default=0)), **sizes, **(fixed or {})}
-        grid = self._grid(fit, block, scalars, _MOST_LANES_IN_LONG_LOOPS if trips >= _LONG_LOOP else _MOST_LANES)
+        most = _MOST_LANES_IN_LONG_LOOPS if trips >= _LONG_LOOP else _MOST_LANES
+        grid = self._grid(fit, block, scalars, _MOST_LANES_IF_LARGE if fit is Fit.LARGE else most)
         launch = replace(self._real, grid=grid, block=block, scalars=scalars)
         if turn % 2:  # given contents fit the real sizes, and may fault with any others
             launch = replace(launch, buffers={name: Buffer(given.size) for name, given in launch.buffers.items()})
@@ -164,6 +174,8 @@ class Planner:
             whole_blocks = 1 + (place + turn) % 2
             if fit is Fit.EXACT:
                 items = span * whole_blocks
+            elif fit is Fit.LARGE:
+                items = _LARGE_SIDE ** len(extent.names) if len(extent.names) > 1 else self._large_side
             elif fit in (Fit.TINY, Fit.SINGLE):
                 items = 1 if fit is Fit.SINGLE else 3 + 2 * (place % 3)
             else:
@@ -194,6 +206,7 @@ class Planner:
                 if extent.axis == axis
             ]
             needed = max(needs, default=1 if fit is Fit.SINGLE else 2 + (axis == 0))
+            needed = -(-self._large_side // block[axis]) if fit is Fit.LARGE and not needs else needed
             grid[axis] = max(needed + {Fit.SHORT_GRID: -1, Fit.TINY: 1}.get(fit, 0), 1)
         while prod(grid) * prod(block) > most_lanes and max(grid) > 2:
             longest = grid.index(max(grid))

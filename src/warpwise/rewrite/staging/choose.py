@@ -60,13 +60,13 @@ def stage_what_pays(
         tiles = {binding.slot for binding in best.draft.kernel.bindings} - {b.slot for b in draft.kernel.bindings}
         options = _Round(best.draft, launch, team, finisher, declined).options(tiles)
         found = min(options, key=lambda option: option.finished.score, default=None)
+        if found and not finisher.fast_paths and not regardless:
+            faster = replace(finisher, fast_paths=True).finish(found.draft)
+            found = replace(found, finished=faster) if faster.beats(found.finished) else found
         if found is None or not (regardless or found.finished.beats(best.finished)):
             break
         best = found
     result = best.finished
-    if result is not plain and not finisher.fast_paths and not regardless:
-        faster = replace(finisher, fast_paths=True).finish(best.draft)
-        result = faster if faster.beats(result) else result
     staged = {(note.line, note.buffer) for note in result.rewritten.changes if note.rewrite == "tile"}
     notes = (note for note in declined.values() if (note.line, note.buffer) not in staged)
     return replace(result, rewritten=result.rewritten.declining(*notes))
