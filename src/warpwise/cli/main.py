@@ -14,20 +14,19 @@ import typer
 from typer import Argument, Option
 
 from warpwise.cli import options as shared
-from warpwise.cli.terminal import deliver, progress_bar, save, show
+from warpwise.cli.audit import audit_command
+from warpwise.cli.terminal import BAD_USAGE, FAILED, deliver, progress_bar, save, show
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED
+from warpwise.read.source import SourceFile
 from warpwise.report import style
-from warpwise.report.audit import audit_text
-from warpwise.report.json import audit_json, optimization_json
+from warpwise.report.json import optimization_json
 from warpwise.report.optimization import diff, optimization_text
-from warpwise.verbs.audit import Audit, audit
 from warpwise.verbs.check import check
-from warpwise.verbs.load import choose_kernels, load
-from warpwise.verbs.optimize import optimize
+from warpwise.verbs.launch import LaunchOptions
+from warpwise.verbs.load import load
+from warpwise.verbs.optimize import Optimization, optimize
 from warpwise.verbs.run import run
-
-FAILED, BAD_USAGE = 1, 2
 
 app = typer.Typer(
     help="A memory optimizer for GPU kernels that needs no GPU.",
@@ -41,32 +40,10 @@ app = typer.Typer(
 class Format(StrEnum):
     TEXT = auto()
     JSON = auto()
+    HTML = auto()
 
 
-@app.command("audit")
-def audit_command(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files that hold kernels.")],
-    exact: Annotated[bool, Option("--exact", help="Simulate every thread, not a sample.")] = False,
-    format: Annotated[Format, Option(help="For people, or for programs.")] = Format.TEXT,
-    output: shared.OutputFile = None,
-    kernel: shared.Kernel = None,
-    block: shared.Block = None,
-    grid: shared.Grid = None,
-    args: shared.Args = None,
-    gpu: shared.GpuName = DEFAULT_GPU,
-    includes: shared.Includes = None,
-    defines: shared.Defines = None,
-) -> None:
-    """Show what each access costs against the ideal, and the fix."""
-    launch = shared.launch_options(kernel, block, grid, args)
-    with progress_bar() as progress:
-        files = [load(path, include_dirs=includes or (), defines=defines or ()) for path in paths]
-        parts = [audit(file, exact=exact, gpu=gpu, progress=progress, **launch) for file in files]
-    result = Audit(*(tuple(item for part in parts for item in getattr(part, name)) for name in ("kernels", "skipped")))
-    if not result.kernels:
-        choose_kernels(files[0], kernel)
-    sources = {str(file.path): file.contents for file in files}
-    deliver(audit_json(result).encode() if format is Format.JSON else audit_text(result, sources), output)
+app.command("audit")(audit_command)
 
 
 @app.command("optimize")
@@ -92,11 +69,11 @@ def optimize_command(
     defines: shared.Defines = None,
 ) -> None:
     """Rewrite the kernels that gain from it, and check that the bits are the same."""
-    if show_diff and format is Format.JSON:
-        raise WarpwiseError("--diff and --format json would both go to stdout: choose one")
+    if show_diff and format is not Format.TEXT:
+        raise WarpwiseError(f"--diff and --format {format} would both go to stdout: choose one")
     with progress_bar() as progress:
         result = optimize(
-            load(path, include_dirs=includes or (), defines=defines or ()),
+            file := load(path, include_dirs=includes or (), defines=defines or ()),
             gpu=gpu,
             to=to,
             allow=shared.names(allow),
@@ -107,6 +84,9 @@ def optimize_command(
             progress=progress,
             **shared.launch_options(kernel, block, grid, args),
         )
+    if format is Format.HTML:
+        _deliver_page(file, result, shared.launch_options(kernel, block, grid, args), output)
+        return
     if output or not (show_diff or format is Format.JSON):
         deliver(result.output, output)
     if show_diff:
@@ -116,6 +96,17 @@ def optimize_command(
     else:
         sys.stdout.flush()
         show(optimization_text(result), on_stderr=show_diff or not output)
+
+
+def _deliver_page(file: SourceFile, result: Optimization, launch: LaunchOptions, output: Path | None) -> None:
+    """`-o` takes the code, as with the other formats, unless it names a page."""
+    from warpwise.report.html import optimization_html
+    from warpwise.verbs.contrast import contrast
+
+    is_page = output is not None and output.suffix.lower() in (".html", ".htm")
+    if output and not is_page:
+        deliver(result.output, output)
+    deliver(optimization_html(result, contrast(file, result, **launch)), output if is_page else None)
 
 
 @app.command("check")

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from warpwise.errors import WarpwiseError
+from warpwise.hardware.gpus import DEFAULT_GPU
 from warpwise.verbs.launch import LaunchOptions
 
 _LAUNCH = "Launch (what is left out comes from the file's own launch, or is assumed)"
@@ -25,6 +26,10 @@ Args = Annotated[
     ),
 ]
 GpuName = Annotated[str, Option("--gpu", metavar="NAME", help="The card to predict for.", rich_help_panel=_LAUNCH)]
+GpuOrSetting = Annotated[
+    str | None,
+    Option("--gpu", metavar="NAME", help=f"The card to predict for: {DEFAULT_GPU}.", rich_help_panel=_LAUNCH),
+]
 Includes = Annotated[list[Path] | None, Option("-I", metavar="DIR", help="Where headers are.", rich_help_panel=_LAUNCH)]
 Defines = Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="A macro.", rich_help_panel=_LAUNCH)]
 MayAlias = Annotated[list[str] | None, Option(metavar="A,B", help="Pointers that may overlap.")]

@@ -15,6 +15,8 @@ from rich.text import Text
 from warpwise.errors import WarpwiseError
 from warpwise.verbs.progress import Progress, silently
 
+FAILED, BAD_USAGE = 1, 2
+
 
 def show(text: Text, on_stderr: bool = False) -> None:
     Console(stderr=on_stderr, soft_wrap=True).print(text)

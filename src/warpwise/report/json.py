@@ -6,15 +6,17 @@ from typing import Any
 
 import msgspec
 
+from warpwise.gate.review import Diagnostic, Review
 from warpwise.ir.kernel import BindingSlot
-from warpwise.verbs.audit import Audit, KernelAudit
+from warpwise.verbs.audit import KernelAudit
 from warpwise.verbs.optimize import KernelOptimization, Optimization
 
 VERSION = 1
 
 
-def audit_json(audit: Audit) -> str:
-    return _encoded({"version": VERSION, "kernels": list(map(_audited, audit.kernels)), "skipped": audit.skipped})
+def audit_json(review: Review) -> str:
+    kernels, findings = list(map(_audited, review.audit.kernels)), list(map(_diagnostic, review.diagnostics))
+    return _encoded({"version": VERSION, "kernels": kernels, "skipped": review.audit.skipped, "findings": findings})
 
 
 def optimization_json(result: Optimization, with_output: bool) -> str:
@@ -34,7 +36,20 @@ def _audited(kernel: KernelAudit) -> dict[str, Any]:
         }
         for split in kernel.candidates.soa
     ]
-    return _fields(kernel) | {"candidates": _fields(kernel.candidates) | {"soa": splits}}
+    sites = [{name: value for name, value in _fields(site).items() if name != "request"} for site in kernel.sites]
+    candidates = _fields(kernel.candidates) | {"soa": splits}
+    return _fields(kernel) | {"sites": sites, "candidates": candidates, "seconds_saved": kernel.seconds_saved}
+
+
+def _diagnostic(found: Diagnostic) -> dict[str, Any]:
+    place = {
+        "kernel": found.kernel.name,
+        "file": found.kernel.file,
+        "line": found.span.line,
+        "column": found.span.column,
+    }
+    names = ("rule", "level", "state", "title", "cause", "fix", "seconds_saved")
+    return place | {name: getattr(found, name) for name in names}
 
 
 def _binding(binding: BindingSlot) -> object:

@@ -12,7 +12,7 @@ from warpwise.verbs.launch import UsedLaunch
 from warpwise.verbs.prediction import Prediction
 
 GUTTER, GOOD, WARNING, NOTE, ERROR = "bold blue", "bold green", "bold yellow", "bold cyan", "bold red"
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plain(text: str) -> str:
@@ -55,5 +55,9 @@ def predicted(prediction: Prediction) -> str:
     return f"{duration(prediction.seconds)} on {prediction.gpu}, bound by {prediction.bound}"
 
 
+def skipped_place(entry: Skipped) -> str:
+    return f"`{entry.name}` at {entry.file}:{entry.line}" if entry.name else entry.file
+
+
 def skipped_lines(skipped: Iterable[Skipped]) -> list[Text]:
-    return [line(("skipped", WARNING), f": `{s.name}` at {s.file}:{s.line}: {s.reason}") for s in skipped]
+    return [line(("skipped", WARNING), f": {skipped_place(entry)}: {entry.reason}") for entry in skipped]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Unpack
+
+import numpy as np
 
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.coalescing import AccessKind, coalescing, kind_of
@@ -26,6 +28,17 @@ from warpwise.verbs.launch import LaunchOptions, UsedLaunch, require_known_argum
 from warpwise.verbs.load import Source, as_file
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
+from warpwise.verbs.savings import savings
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What one warp asks for at one time."""
+
+    addresses: tuple[int | None, ...]  # for each lane, in bytes from the buffer's start; None if it takes no part
+    size: int
+    transactions: int
+    ideal_transactions: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +58,8 @@ class AccessSite:
     ideal_transactions: int
     exact: bool
     finding: Finding | None
+    seconds_saved: float = 0.0  # a rough share of what all of the kernel's fixes would save
+    request: Request | None = field(default=None, repr=False)  # a typical one of those sampled
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +82,10 @@ class KernelAudit:
     sites: tuple[AccessSite, ...]  # in program order
     candidates: Candidates
     fault: str | None  # what `exact` found wrong
+
+    @property
+    def seconds_saved(self) -> float:
+        return sum(site.seconds_saved for site in self.sites)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,24 +111,27 @@ def audit(
     **launch: Unpack[LaunchOptions],
 ) -> Audit:
     """Samples a few warps, or with `exact` simulates every thread."""
-    file, card, name = as_file(source), find_gpu(gpu), launch.get("kernel")
-    kernels = [kernel for kernel in file.kernels if name in (None, kernel.descriptor.name)]
+    file, card = as_file(source), find_gpu(gpu)
+    kernels, skipped = chosen(file, launch.get("kernel"))
     if kernels:
         require_known_arguments(kernels, launch.get("args"))
-    audits = tuple(_audit_kernel(file, kernel, launch, card, exact, progress) for kernel in kernels)
-    return Audit(audits, tuple(entry for entry in file.skipped if name in (None, entry.name)))
+    return Audit(tuple(audit_kernel(file, kernel, launch, card, exact, progress) for kernel in kernels), skipped)
 
 
-def _audit_kernel(
+def chosen(file: SourceFile, name: str | None) -> tuple[list[SourceKernel], tuple[Skipped, ...]]:
+    """Those of that name, or all. There may be none."""
+    kernels = [kernel for kernel in file.kernels if name in (None, kernel.descriptor.name)]
+    return kernels, tuple(entry for entry in file.skipped if name in (None, entry.name))
+
+
+def audit_kernel(
     file: SourceFile, source: SourceKernel, options: LaunchOptions, gpu: Gpu, exact: bool, progress: Progress
 ) -> KernelAudit:
     kernel, resolved = source.descriptor, resolve(source, options)
     facts, aliasing = Facts(kernel, resolved.launch), Aliasing(resolved.aliases)
     simulated, fault = _simulated(facts, progress) if exact else ({}, None)
     rereads = reuse(facts, facts.sites)
-    sites = (
-        _site(facts, site, simulated.get(site.access) or _sampled(facts, site), rereads[site]) for site in facts.sites
-    )
+    audited = {site: _site(facts, site, simulated.get(site.access), rereads[site]) for site in facts.sites}
     patterns = coalescing(facts)
     candidates = Candidates(
         plan_shared(kernel, aliasing, resolved.launch.block).candidates,
@@ -117,17 +139,29 @@ def _audit_kernel(
         plan_textures(kernel, aliasing).candidates,
         plan_splits(kernel, aliasing).splits,
     )
-    predicted = Prediction.of(gpu, as_compiled(kernel, Goal(resolved.launch, gpu)).cost)
+    compiled = as_compiled(kernel, goal := Goal(resolved.launch, gpu))
+    predicted = Prediction.of(gpu, compiled.cost)
+    found = {site: (each.finding, each.transactions) for site, each in audited.items() if each.finding}
+    saved = savings(goal.facts(compiled.rewritten), gpu, found)
+    sites = (replace(each, seconds_saved=saved.get(site, 0.0)) for site, each in audited.items())
     return KernelAudit(
         kernel.name, str(file.path), kernel.span.line, resolved.summary(), predicted,
         patterns.waste_score, patterns.problematic_count, tuple(sites), candidates, fault,
     )  # fmt: skip
 
 
-def _sampled(facts: Facts, site: Site) -> _Counts:
+def _sampled(facts: Facts, site: Site) -> tuple[_Counts, Request | None]:
     requests = facts.sample.requests[site.access]
     taken, ideal = counting.transactions(site.space, requests.addresses, site.size, site.is_load)
-    return _Counts(float(requests.weights.sum()), requests.total(taken), requests.total(ideal), requests.exact)
+    counts = _Counts(float(requests.weights.sum()), requests.total(taken), requests.total(ideal), requests.exact)
+    if not counts.requests:
+        return counts, None
+    # Closest to the mean in cost and in waste, and of those the one with the most lanes.
+    off = abs(taken - counts.transactions / counts.requests)
+    off += abs(taken - ideal - (counts.transactions - counts.ideal) / counts.requests)
+    row = np.lexsort(((requests.addresses == counting.IDLE).sum(axis=1), off))[0]
+    addresses = tuple(None if address == counting.IDLE else address for address in requests.addresses[row].tolist())
+    return counts, Request(addresses, site.size, int(taken[row]), int(ideal[row]))
 
 
 def _simulated(facts: Facts, progress: Progress) -> tuple[dict[Access, _Counts], str | None]:
@@ -143,8 +177,9 @@ def _simulated(facts: Facts, progress: Progress) -> tuple[dict[Access, _Counts],
     return counts if run.finished else {}, run.fault.message if run.fault else None
 
 
-def _site(facts: Facts, site: Site, counts: _Counts, rereads: float) -> AccessSite:
-    lanes = lane_pattern(facts, site)
+def _site(facts: Facts, site: Site, simulated: _Counts | None, rereads: float) -> AccessSite:
+    lanes, (sampled, request) = lane_pattern(facts, site), _sampled(facts, site)
+    counts = simulated or sampled
     return AccessSite(
         *site.access.span,
         facts.kernel.binding(site.slot).name,
@@ -157,4 +192,5 @@ def _site(facts: Facts, site: Site, counts: _Counts, rereads: float) -> AccessSi
         round(counts.ideal),
         counts.exact,
         diagnose(facts, site, lanes, counts.transactions, counts.ideal, rereads),
+        request=request,
     )

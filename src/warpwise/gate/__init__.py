@@ -1,0 +1,1 @@
+"""Which findings count: rule names, silencing comments, the baseline and the settings."""

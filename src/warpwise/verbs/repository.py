@@ -1,0 +1,130 @@
+"""`audit` over many files: side by side, each kernel once, and no file can stop the run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from warpwise.errors import WarpwiseError
+from warpwise.hardware.gpus import DEFAULT_GPU, MAX_BLOCK, MAX_GRID, find_gpu
+from warpwise.read.source import Skipped, SourceFile, SourceKernel
+from warpwise.verbs.arguments import as_shape
+from warpwise.verbs.audit import Audit, KernelAudit, audit_kernel, chosen
+from warpwise.verbs.launch import LaunchOptions, require_known_arguments
+from warpwise.verbs.load import choose_kernels, load
+from warpwise.verbs.progress import Progress, silently
+from warpwise.verbs.workers import Lost, attempt, in_workers, processors
+
+DEFAULT_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How each file is audited."""
+
+    launch: LaunchOptions = field(default_factory=LaunchOptions)
+    required_args: tuple[str, ...] = ()  # those of the launch's that some kernel must have
+    exact: bool = False
+    gpu: str = DEFAULT_GPU
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    audit: Audit  # a file that was lost as a whole is among the skipped, with no name
+    sources: Mapping[str, bytes]  # of the files that were read, by name
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    survey: Survey
+    args_taken: frozenset[str] = frozenset()
+
+
+def audit_one(path: Path, plan: Plan, progress: Progress = silently) -> Survey:
+    """In this process, which starts sooner. What is wrong with the file or the launch is an error."""
+    file = _load(path, plan)
+    kernels = choose_kernels(file, plan.launch.get("kernel"))
+    require_known_arguments(kernels, plan.required_args)
+    audits = tuple(audit_kernel(file, k, plan.launch, find_gpu(plan.gpu), plan.exact, progress) for k in kernels)
+    return Survey(Audit(audits, chosen(file, plan.launch.get("kernel"))[1]), {str(path): file.contents})
+
+
+def audit_many(
+    files: Sequence[Path],
+    plan: Plan,
+    *,
+    jobs: int | None = None,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    progress: Progress = silently,
+) -> Survey:
+    """What is wrong with one file or kernel only has it skipped."""
+    _require_sound(plan)
+    parts: dict[Path, _Part] = {}
+    progress("auditing", 0, len(files))
+    for path, part in in_workers(partial(_audit_file, plan), files, jobs or processors(), timeout):
+        parts[path] = _lost(path, part) if isinstance(part, Lost) else part
+        progress(f"audited {len(parts)} of {len(files)} files", len(parts), len(files))
+    survey = _merged([parts[path].survey for path in files])
+    taken = {name for part in parts.values() for name in part.args_taken}
+    if survey.audit.kernels and (unknown := [name for name in plan.required_args if name not in taken]):
+        raise WarpwiseError(f"no kernel has a parameter `{unknown[0]}`")
+    return survey
+
+
+def _require_sound(plan: Plan) -> None:
+    """Once, and not for each kernel."""
+    find_gpu(plan.gpu)
+    if (block := plan.launch.get("block")) is not None:
+        as_shape("block", block, MAX_BLOCK)
+    if (grid := plan.launch.get("grid")) is not None:
+        as_shape("grid", grid, MAX_GRID)
+
+
+def _load(path: Path, plan: Plan) -> SourceFile:
+    if _printable(path) != str(path):
+        raise WarpwiseError(f"the name of {_printable(path)} is not in UTF-8")
+    return load(path, include_dirs=plan.include_dirs, defines=plan.defines)
+
+
+def _audit_file(plan: Plan, path: Path) -> _Part:
+    file, gpu = _load(path, plan), find_gpu(plan.gpu)
+    kernels, skipped = chosen(file, plan.launch.get("kernel"))
+    audits = []
+    for kernel in kernels:
+        result = attempt(lambda each: audit_kernel(file, each, plan.launch, gpu, plan.exact, silently), kernel)
+        if isinstance(result, Lost):
+            skipped += (Skipped(kernel.descriptor.name, str(path), kernel.descriptor.span.line, result.reason),)
+        else:
+            audits.append(result)
+    taken = frozenset(name for name in plan.required_args if _is_taken(name, kernels))
+    return _Part(Survey(Audit(tuple(audits), skipped), {str(path): file.contents}), taken)
+
+
+def _is_taken(name: str, kernels: Iterable[SourceKernel]) -> bool:
+    try:
+        require_known_arguments(kernels, [name])
+    except WarpwiseError:
+        return False
+    return True
+
+
+def _lost(path: Path, lost: Lost) -> _Part:
+    return _Part(Survey(Audit((), (Skipped("", _printable(path), 0, _printable(lost.reason)),)), {}))
+
+
+def _printable(text: Path | str) -> str:
+    return str(text).encode(errors="replace").decode()
+
+
+def _merged(surveys: Sequence[Survey]) -> Survey:
+    kernels: dict[tuple[str, int, str], KernelAudit] = {}
+    for kernel in (kernel for survey in surveys for kernel in survey.audit.kernels):
+        kernels.setdefault((os.path.realpath(kernel.file), kernel.line, kernel.name), kernel)
+    skipped = dict.fromkeys(entry for survey in surveys for entry in survey.audit.skipped)
+    sources = {name: contents for survey in surveys for name, contents in survey.sources.items()}
+    return Survey(Audit(tuple(kernels.values()), tuple(skipped)), sources)
