@@ -1,0 +1,90 @@
+import os
+from pathlib import Path
+
+import pytest
+from gate.command import EXAMPLES, kernel, warpwise, write
+
+from warpwise.verbs import repository
+from warpwise.verbs.discovery import discover
+
+
+def test_only_the_projects_own_kernel_files_are_found():
+    own = ["a.cu", "in_source/b.cu", "src/builder/c.cuh"]
+    foreign = [".git/x.cu", "build/x.cu", "env/lib/x.cu", "out/x.cu", "node_modules/x.cu", "in_source/CMakeFiles/x.cu"]
+    marks = ["env/pyvenv.cfg", "out/CMakeCache.txt", "in_source/CMakeCache.txt", "in_source/CMakeLists.txt"]
+    for name in [*own, *foreign, *marks, "package.json", "setup.py", "notes.txt"]:
+        write(name, "{}")
+    Path("again.cu").symlink_to("a.cu")
+    Path("dangling.cu").symlink_to("nowhere")
+    Path("src/loop").symlink_to("..")
+    os.mkfifo("pipe.cu")
+    assert list(map(str, discover([Path(), Path("src"), Path("a.cu")], lambda path: False, sift=False))) == own
+    assert discover([Path("build")], lambda path: False, sift=False) == [Path("build/x.cu")]
+
+
+def test_each_kernel_is_audited_once_and_a_bad_file_is_skipped():
+    write("shared.cuh", kernel(name="common"))
+    write("a.cu", '#include "shared.cuh"\n' + kernel("  out[i * n] = in[i];", name="a", parameters=", int n"))
+    write("b.cu", '#include "shared.cuh"\n')
+    write("bad.cu", kernel().encode("utf-16"))
+    write(os.fsdecode(b"\xff.cu"), kernel())
+    write("numpy.py", "raise SystemExit('the workers import from the audited directory')")
+    done = warpwise("audit", ".", "a.cu", "--format=json", "--arg", "n=7")
+    assert done.status == 0
+    assert [(k["name"], k["launch"]["scalars"]) for k in done.json["kernels"]] == [("a", {"n": 7}), ("common", {})]
+    assert [(entry["file"], "UTF-8" in entry["reason"]) for entry in done.json["skipped"]] == [
+        ("bad.cu", True),
+        ("?.cu", True),
+    ]
+    assert "request" not in done.json["kernels"][0]["sites"][0]
+
+
+def test_a_bug_in_one_kernel_leaves_the_others(monkeypatch):
+    real = repository.audit_kernel
+    monkeypatch.setattr(repository, "in_workers", lambda function, items, *_: ((i, function(i)) for i in items))
+    monkeypatch.setattr(
+        repository, "audit_kernel", lambda f, k, *rest: real(f, k, *rest) if k.descriptor.name == "b" else 1 / 0
+    )
+    write("two.cu", kernel(name="a") + kernel(name="b"))
+    done = warpwise("audit", ".", "--format=json", "--fail-on=skipped")
+    assert done.status == 1
+    assert [each["name"] for each in done.json["kernels"]] == ["b"]
+    assert "ZeroDivisionError" in done.json["skipped"][0]["reason"]
+
+
+def test_the_summary_is_ranked_by_the_time_saved():
+    for name in ("conflicted", "gram", "saxpy", "transpose"):
+        write(f"{name}.cu", (EXAMPLES / f"{name}.cu").read_text())
+    text = warpwise("audit", ".").out
+    rows = text.split("would save")[1].splitlines()[2:5]
+    assert [row.split()[4] for row in rows] == ["gram", "transpose", "conflicted"]
+    assert "saxpy" not in text
+    assert text.splitlines()[-1].startswith("4 kernels, ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["empty"], "there is no kernel in empty"),
+        (["missing", "."], "cannot read missing"),
+        ([".", "--arg", "nn=1"], "no kernel has a parameter `nn`"),
+        (["k.cu", "--arg", "nn=1"], "there is no parameter `nn`"),
+        ([".", "--block", "wide"], "the block must be"),
+        ([".", "--fail-on", "warnings"], "cannot take `warnings`"),
+        ([".", "--update-baseline"], "needs a file"),
+    ],
+)
+def test_bad_usage(arguments, message):
+    write("k.cu", kernel())
+    Path("empty").mkdir()
+    done = warpwise("audit", *arguments)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+
+
+def test_the_hook_passes_over_files_that_are_not_its_concern():
+    hook = (EXAMPLES.parent / ".pre-commit-hooks.yaml").read_text()
+    command = [*hook.split("entry: warpwise")[1].splitlines()[0].split(), hook.split("args: [")[1].split("]")[0]]
+    write("warpwise.toml", 'exclude = ["vendor"]')
+    assert warpwise(*command, write("setup.py", ""), write("vendor/k.cu", kernel())).status == 0
+    assert warpwise(*command, "setup.py", write("k.cu", kernel())).status == 1

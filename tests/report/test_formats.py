@@ -1,0 +1,69 @@
+import json
+import os
+from pathlib import Path
+from urllib.parse import unquote
+
+import pytest
+from gate.command import EXAMPLES, STRIDED, kernel, warpwise, write
+from report.hostile import COMMENT, NAME, hostile_file
+
+
+def results(*arguments):
+    return warpwise("audit", *arguments, "--format=sarif").json["runs"][0]["results"]
+
+
+def test_sarif_points_at_the_access():
+    (run,) = warpwise("audit", write("src/k.cu", kernel()).resolve(), "--format=sarif").json["runs"]
+    (result,) = run["results"]
+    assert run["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"] == "uncoalesced"
+    assert result["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "src/k.cu", "uriBaseId": "%SRCROOT%"},
+        "region": {"startLine": 3, "startColumn": 3, "endColumn": 14},
+    }
+    assert "32 sectors per request where 4 would do" in result["message"]["text"]
+
+
+def test_fingerprints_are_distinct_and_survive_moved_lines():
+    def fingerprints(*lines):
+        return [result["partialFingerprints"] for result in results(write("k.cu", kernel(*lines)))]
+
+    first, second = fingerprints(STRIDED, STRIDED)
+    assert first != second
+    assert fingerprints("", STRIDED, f"{STRIDED} // warpwise: ignore", STRIDED) == [first, second]
+
+
+def test_sarif_is_valid():
+    if not (schema := os.environ.get("SARIF_SCHEMA")):
+        pytest.skip("SARIF_SCHEMA does not name a copy of sarif-schema-2.1.0.json")
+    import jsonschema
+
+    write("bad.cu", b"\0")
+    hostile_file()
+    log = warpwise("audit", ".", EXAMPLES / "conflicted.cu", "--format=sarif").json
+    jsonschema.validate(log, json.loads(Path(schema).read_text()), format_checker=jsonschema.FormatChecker())
+    assert len(log["runs"][0]["results"]) == 2
+    assert len(log["runs"][0]["invocations"][0]["toolExecutionNotifications"]) == 1
+
+
+def test_names_stay_text_in_sarif():
+    hostile_file()
+    write("[a](b){0}.cu", b"\0")
+    (run,) = warpwise("audit", ".", "--format=sarif").json["runs"]
+    uri = run["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+    assert unquote(uri) == NAME
+    assert set(uri).isdisjoint("<\"' #[{")
+    assert r"\[a\](b){{0}}.cu" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
+
+
+def test_names_stay_text_in_the_terminal():
+    text = warpwise("audit", hostile_file()).out
+    assert NAME in text
+    assert COMMENT[:70] in text
+    assert set(text).isdisjoint("\x1b\u202e")
+
+
+def test_optimize_writes_the_page_to_a_file_that_is_named_as_one():
+    source = write("k.cu", kernel("  out[i] = in[i];"))
+    assert warpwise("optimize", source, "--format=html", "-o", "page.html").out == ""
+    assert warpwise("optimize", source, "--format=html", "-o", "new.cu").out == Path("page.html").read_text("utf-8")
+    assert "__global__" in Path("new.cu").read_text()
