@@ -15,7 +15,7 @@ def test_rule_names_are_stable():
     assert set(RULES) >= set(Rule)
     assert set(RULES) >= {
         *("uncoalesced", "bank-conflict", "serialized-constant", "accumulates-in-memory", "read-again"),
-        *("float64-literal", "fault"),
+        *("widened-to-float64", "fault"),
     }
 
 

@@ -28,7 +28,7 @@ class Identity(NamedTuple):
 Baseline = Counter[Identity]
 
 
-class _Entry(msgspec.Struct, forbid_unknown_fields=True):
+class _Entry(msgspec.Struct):
     file: str
     kernel: str
     rule: str

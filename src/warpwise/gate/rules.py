@@ -11,7 +11,7 @@ from warpwise.errors import WarpwiseError
 
 Level = Literal["note", "warning", "error"]
 LEVELS: tuple[Level, ...] = ("note", "warning", "error")
-FAULT, WIDENED = "fault", "float64-literal"
+FAULT, WIDENED = "fault", "widened-to-float64"
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,9 +58,9 @@ RULES: dict[str, RuleText] = {
     ),
     WIDENED: RuleText(
         "note",
-        "a float64 literal widens float32 work",
+        "a literal widens float32 work to float64",
         "A Python literal makes float32 arithmetic run in float64.",
-        "A plain literal is a float64, and so is all that is computed from it. Most GPUs are far slower at that.",
+        "In Numba, a float32 and a plain literal give a float64. Most GPUs are far slower at that.",
     ),
     FAULT: RuleText(
         "error",
