@@ -23,10 +23,12 @@ from warpwise.report import style
 from warpwise.report.json import optimization_json
 from warpwise.report.optimization import diff, optimization_text
 from warpwise.verbs.check import check
+from warpwise.verbs.devices import devices
 from warpwise.verbs.launch import LaunchOptions
 from warpwise.verbs.load import load
 from warpwise.verbs.optimize import Optimization, optimize
 from warpwise.verbs.run import run
+from warpwise.verbs.shaders import SHADER_ENDINGS
 
 app = typer.Typer(
     help="A memory optimizer for GPU kernels that needs no GPU.",
@@ -51,7 +53,7 @@ def optimize_command(
     path: Annotated[Path, Argument(metavar="FILE")],
     output: shared.OutputFile = None,
     show_diff: Annotated[bool, Option("--diff", help="Show the change, not the whole file.")] = False,
-    to: Annotated[str | None, Option(metavar="cuda|vyre|ir", help="The language to write.")] = None,
+    to: Annotated[str | None, Option(metavar="cuda|opencl|wgsl|vyre|ir", help="The language to write.")] = None,
     format: Annotated[Format, Option(help="Of the report.")] = Format.TEXT,
     allow: Annotated[
         list[str] | None, Option(metavar="launch,constant,texture,soa", help="Permit a changed interface.")
@@ -75,7 +77,7 @@ def optimize_command(
         result = optimize(
             file := load(path, include_dirs=includes or (), defines=defines or ()),
             gpu=gpu,
-            to=to,
+            to=to or next((name for name, end in SHADER_ENDINGS.items() if output and output.suffix == end), None),
             allow=shared.names(allow),
             passes=shared.names(passes) if passes else None,
             may_alias=shared.alias_pairs(may_alias),
@@ -89,6 +91,8 @@ def optimize_command(
         return
     if output or not (show_diff or format is Format.JSON):
         deliver(result.output, output)
+    if result.manifest and output and output.is_file():
+        save(output.with_name(f"{output.name}.json"), result.manifest)
     if show_diff:
         deliver(diff(result), None)
     if format is Format.JSON:
@@ -137,7 +141,7 @@ def check_command(
 @app.command("run")
 def run_command(
     path: Annotated[Path, Argument(metavar="FILE")],
-    on: Annotated[str, Option(metavar="sim", help="Where to run it.")] = "sim",
+    on: Annotated[str, Option(metavar="sim|cuda|webgpu|opencl", help="Where to run it.")] = "sim",
     folder: Annotated[Path | None, Option("--save", metavar="DIR", help="Write each buffer there as .npy.")] = None,
     kernel: shared.Kernel = None,
     block: shared.Block = None,
@@ -160,6 +164,14 @@ def run_command(
     if result.fault:
         show(style.line(("error", style.ERROR), f": {result.fault}"), on_stderr=True)
         raise typer.Exit(FAILED)
+
+
+@app.command("devices")
+def devices_command() -> None:
+    """List where kernels can run, and how to get the rest."""
+    for entry in devices():
+        state = ("ready  ", style.GOOD) if entry.available else ("missing", style.NOTE)
+        show(style.line(f"{entry.name:<9} ", state, f"  {entry.description}"))
 
 
 def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> None:

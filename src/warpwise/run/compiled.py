@@ -206,7 +206,7 @@ class _Launcher:
         if binding.kind == "buffer" and memory.nbytes < declared:
             raise _Unfit(f"`{binding.name}` has {memory.nbytes} bytes, not the {declared} that are declared")
         if binding.kind == "texture" and not self._module.takes_as_texture(binding, memory):
-            raise _Unfit(f"`{binding.name}` is too long for a texture, or not aligned for one")
+            raise _Unfit(f"the length, alignment or type of `{binding.name}` suits no texture of this device")
         return memory
 
     def _numbers(self, arguments: Arguments, buffers: Mapping[str, Memory]) -> bytes:

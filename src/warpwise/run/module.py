@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from warpwise.errors import WarpwiseError
+from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.types import Scalar
+from warpwise.write.targets.limits import Limits, excess
 from warpwise.write.targets.manifest import LOOPS_CUT, Binding, Manifest, Part
 
 
@@ -53,12 +54,10 @@ class Module(ABC):
         return True
 
     def split(self, source: Memory, stride: int, part: Part, count: int, stream: int) -> Memory:
-        assert isinstance(source, np.ndarray)
-        return np.array(_column(source, stride, part, count), order="C").reshape(-1)
+        return np.array(_column(on_host(source), stride, part, count), order="C").reshape(-1)
 
     def merge(self, source: Memory, stride: int, part: Part, values: Memory, stream: int) -> None:
-        assert isinstance(source, np.ndarray) and isinstance(values, np.ndarray)
-        _column(source, stride, part, values.nbytes // part.size)[...] = values.reshape(-1, part.size)
+        _column(on_host(source), stride, part, values.nbytes // part.size)[...] = on_host(values).reshape(-1, part.size)
 
     def release(self, values: Memory, stream: int) -> None:  # noqa: B027 (host memory frees itself)
         """Frees what `split` gave."""
@@ -72,9 +71,20 @@ def address(memory: Memory) -> int:
     return memory.address if isinstance(memory, DevicePointer) else memory.ctypes.data
 
 
+def on_host(memory: Memory) -> Bytes:
+    assert isinstance(memory, np.ndarray), "only CUDA's modules take pointers"
+    return memory
+
+
 def padded(contents: Bytes, size: int) -> Bytes:
     """Cut to `size` bytes, or filled up with zeros."""
     return contents[:size] if len(contents) >= size else np.pad(contents, (0, size - len(contents)))
+
+
+def require_within(manifest: Manifest, limits: Limits, features: Collection[str], device: str) -> None:
+    lacking = (f"the feature `{feature}`" for feature in manifest.features if feature not in features)
+    if need := excess(manifest, limits) or next(lacking, None):
+        raise Unsupported(f"the kernel cannot run on {device}: it needs {need}")
 
 
 def require_clean(status: Bytes) -> None:

@@ -27,6 +27,7 @@ from warpwise.verbs.output import Output
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.rebinding import comparable
+from warpwise.verbs.shaders import SHADER_ENDINGS, fixed_for, shared_room
 from warpwise.write.launcher import launcher_name, split_entry_name
 
 PERMISSIONS = ("launch", "constant", "texture", "soa")
@@ -70,6 +71,7 @@ class Optimization:
     output: bytes  # as a file would hold it
     kernels: tuple[KernelOptimization, ...]
     skipped: tuple[Skipped, ...]
+    manifest: bytes | None = None  # JSON that tells a host how to bind OpenCL C or WGSL
 
     @property
     def text(self) -> str:
@@ -99,12 +101,15 @@ def optimize(
     allowed = frozenset((*allow, *(name for name in passes or () if name in PERMISSIONS)))
     if output.language != "cuda":
         allowed -= {"launch"}
+    shared_budget = shared_room(output.language, shared_budget)
     handouts: list[Handout] = []
     reports = []
     for kernel in kernels:
         resolved = resolve(kernel, launch)
         if output.language == "vyre" and kernel.descriptor.workgroup_size is None:  # a descriptor must fix it
             kernel = replace(kernel, descriptor=replace(kernel.descriptor, workgroup_size=resolved.launch.block))
+        elif output.language in SHADER_ENDINGS:
+            kernel = replace(kernel, descriptor=fixed_for(kernel.descriptor, resolved.launch))
         aliasing, pointers = Aliasing((*may_alias, *resolved.aliases)), _pointers(kernel, output)
         room = min(constant_budget, _constant_room(file, kernel, handouts))
         goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, room, allowed, output.language != "vyre")
@@ -113,7 +118,8 @@ def optimize(
         handouts.append(handout)
         reports.append(report)
     skipped = tuple(entry for entry in file.skipped if launch.get("kernel") in (None, entry.name))
-    return Optimization(str(file.path), output.language, file.contents, output.write(handouts), tuple(reports), skipped)
+    written, manifest = output.write(handouts), output.manifest(handouts)
+    return Optimization(str(file.path), output.language, file.contents, written, tuple(reports), skipped, manifest)
 
 
 def _pointers(kernel: SourceKernel, output: Output) -> frozenset[str]:

@@ -13,10 +13,11 @@ from warpwise.verbs.handouts import Handout
 from warpwise.verbs.launchers import redirected
 from warpwise.verbs.load import LANGUAGES, read
 from warpwise.verbs.rebinding import renamed
+from warpwise.verbs.shaders import SHADER_ENDINGS, write_shader
 from warpwise.write.launcher import Insertion, Launcher, Version, beside_kernel, standalone
 from warpwise.write.splice import Replacement, splice
 
-_ENDINGS = {"cuda": ".cu", "vyre": ".json", "ir": ".ir"}
+_ENDINGS = {"cuda": ".cu", **SHADER_ENDINGS, "vyre": ".json", "ir": ".ir"}
 
 
 class Output:
@@ -60,7 +61,12 @@ class Output:
             contents, replacements, [edit for insertion in insertions for edit in insertion.edits]
         ), insertions
 
+    def manifest(self, handouts: Sequence[Handout]) -> bytes | None:
+        return write_shader(self.language, handouts[0]).manifest.to_json() if self.language in SHADER_ENDINGS else None
+
     def _standalone(self, handout: Handout) -> str:
+        if self.language in SHADER_ENDINGS:
+            return write_shader(self.language, handout).source
         if self.language == "ir":
             return to_text(handout.rewritten.kernel)
         if self.language == "vyre":

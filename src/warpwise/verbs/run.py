@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
-from warpwise.errors import WarpwiseError
-from warpwise.verbs.launch import LaunchOptions, UsedLaunch, require_known_arguments, resolve
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.ir.launch import Buffer
+from warpwise.ir.ops import Region
+from warpwise.verbs.launch import LaunchOptions, ResolvedLaunch, UsedLaunch, require_known_arguments, resolve
 from warpwise.verbs.load import Source, as_file, only_kernel
 from warpwise.verbs.progress import Progress, silently
 
@@ -23,17 +25,47 @@ class Ran:
 
 
 def run(source: Source, *, on: str = "sim", progress: Progress = silently, **launch: Unpack[LaunchOptions]) -> Ran:
-    """Buffers that are given no contents get made-up ones. The arrays that were given are not changed."""
-    from warpwise.simulate.run import simulate
+    """Buffers that are given no contents get made-up ones. The arrays that were given are not changed.
 
-    if on != "sim":
-        raise WarpwiseError(f"cannot run on `{on}`; there is only sim")
+    `on` is `sim`, `cuda`, `webgpu` or `opencl`. A device finds neither races nor stray accesses.
+    """
     kernel = only_kernel(as_file(source), launch.get("kernel"))
     require_known_arguments([kernel], launch.get("args"))
     resolved = resolve(kernel, launch)
-    done = simulate(kernel.descriptor, resolved.launch, stop_at_race=False, progress=partial(progress, "simulating"))
+    if on == "sim":
+        return _simulated(kernel.descriptor, resolved, progress)
+    return _on_device(on, kernel.descriptor, resolved, progress)
+
+
+def _simulated(kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
+    from warpwise.simulate.run import simulate
+
+    done = simulate(kernel, resolved.launch, stop_at_race=False, progress=partial(progress, "simulating"))
     buffers = {name: done.array(name) for name in done.buffers}
     for name, given in resolved.launch.buffers.items():
         if given.contents is not None and given.contents.dtype == buffers[name].dtype:
             buffers[name] = buffers[name].reshape(given.contents.shape)
     return Ran(resolved.summary(), buffers, done.fault.message if done.fault else None, done.finished)
+
+
+def _on_device(name: str, kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
+    from warpwise.run.devices import open_device
+    from warpwise.run.module import DeviceFault
+
+    device, launch = open_device(name), resolved.launch
+    progress(f"compiling for {device.name}", 0, 1)
+    compiled = device.compile(kernel, block=launch.block, dynamic_shared=launch.dynamic_shared, fused=False)
+    private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
+    if any(b.size is None and b.memory_class not in private and b.name not in launch.buffers for b in kernel.bindings):
+        # Only a simulated run can tell how far the kernel reaches.
+        if not (simulated := _simulated(kernel, resolved, progress)).finished:
+            return simulated
+        sizes = {name: Buffer(array.nbytes) for name, array in simulated.buffers.items()}
+        launch = replace(launch, buffers={**sizes, **launch.buffers})
+    idle = replace(resolved, launch=replace(launch, grid=(1, 1, 1)))
+    buffers = _simulated(replace(kernel, body=Region()), idle, silently).buffers
+    try:
+        compiled.launch(launch.grid, launch.block, {**launch.scalars, **buffers})
+    except DeviceFault as fault:
+        return Ran(resolved.summary(), buffers, str(fault), finished=False)
+    return Ran(resolved.summary(), buffers, None, finished=True)

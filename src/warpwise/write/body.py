@@ -94,7 +94,7 @@ class BodyPrinter:
         return _ROLES.get(type(value), "value")
 
     def _declarator(self, home: Var) -> str:
-        return f"{self.values.type(home.type)} {self.spelled[home]}"
+        return self.dialect.declarator.format(type=self.values.type(home.type), name=self.spelled[home])
 
     def _statement(self, statement: Statement, indent: str, declares: bool) -> list[str]:
         match statement:
@@ -175,7 +175,7 @@ class BodyPrinter:
 
     def _stands_alone(self, block: list[Statement], before_else: bool = False) -> bool:
         """Whether it needs no braces."""
-        if len(block) != 1 or block[0].declares or self.comments.waits_at(block[0].line):
+        if self.dialect.needs_braces or len(block) != 1 or block[0].declares or self.comments.waits_at(block[0].line):
             return False
         match block[0]:
             case Branch(otherwise=otherwise):

@@ -60,7 +60,7 @@ class _Copy:
 
     def _refusal(self, reason: str) -> Unsupported:
         names = f"from `{self._source.name}` to `{self._destination.name}`"
-        return Unsupported(f"the copy {names} cannot be written as CUDA: {reason}", self._copy.span.line)
+        return Unsupported(f"the copy {names} cannot be written as source code: {reason}", self._copy.span.line)
 
     def _number(self, offset: Expr, counter: Var) -> Expr:
         first = self._items(offset, round_up=False)

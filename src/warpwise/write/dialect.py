@@ -1,10 +1,10 @@
-"""How one C-like language spells things. The printers hold no spelling that differs between languages."""
+"""How one C-like language spells things. What differs in more than spelling is in `targets/`."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from warpwise.ir.exprs import Coordinate
@@ -49,6 +49,11 @@ class Dialect:
     keywords: frozenset[str]
     file_scope: frozenset[str]  # names that only a local variable or a function can take
     predefined: re.Pattern[str]  # the macros and types that a compiler may know before it reads a file
+    declarator: str = "{type} {name}"
+    needs_braces: bool = False  # even around one statement
+    has_lazy_choice: bool = True  # as `?:` is, which evaluates only the branch that it takes
+    casts: Mapping[tuple[Scalar, Scalar], str] = field(default_factory=dict)  # from, to: those that take a function
+    helpers: Mapping[str, str] = field(default_factory=dict)  # the source of the functions that are not built in
 
     @cached_property
     def library(self) -> frozenset[str]:

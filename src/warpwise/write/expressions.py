@@ -133,6 +133,8 @@ class ExpressionPrinter:
         match operator, node.operands:
             case Operator.CAST, _:
                 limit = conversions.saturated(node)
+                if not limit and (name := self.dialect.casts.get((build.scalar_type(first), build.scalar_type(node)))):
+                    return self._call(name, [first])
                 return self.code(limit) if limit else self._cast(self.code(first), node.type)
             case Operator.BITCAST, _:
                 return self._bitcast(first, build.scalar_type(node))

@@ -27,7 +27,9 @@ def lower(kernel: KernelDescriptor) -> KernelDescriptor:
 
 def _plain(op: Op) -> list[Op]:
     if isinstance(op, Opaque):
-        raise Unsupported(f"the op `{op.name}` has no known meaning, and cannot be written as CUDA", op.span.line)
+        raise Unsupported(
+            f"the op `{op.name}` has no known meaning, and cannot be written as source code", op.span.line
+        )
     return [Trap(span=op.span) if isinstance(op, Trap) else op]
 
 

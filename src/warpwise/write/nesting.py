@@ -20,8 +20,8 @@ _SHORT_CIRCUITS = (Operator.AND, Operator.OR, Operator.SELECT)
 class Nesting:
     """`body` lacks the ops that moved into expressions; `inlined` has them, by their results."""
 
-    def __init__(self, kernel: KernelDescriptor, body: Region) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: KernelDescriptor, body: Region, has_lazy_choice: bool = True) -> None:
+        self._kernel, self._has_lazy_choice = kernel, has_lazy_choice
         self._uses = Counter(uses(body))
         self._sizes: dict[Var, int] = {}
         self._ordered: set[Var] = set()  # values that must not move past any other op
@@ -35,6 +35,8 @@ class Nesting:
         if any(branch.ops or branch.exit is not Exit.YIELD for branch in (op.then, op.otherwise)):
             return False
         name, values = op.results[0].name, (*op.then.values, *op.otherwise.values)
+        if not self._has_lazy_choice and any(var in self.inlined for value in values for var in variables(value)):
+            return False
         return name is None or not any(isinstance(value, Var) and value.name == name for value in values)
 
     def parts(self, op: Op) -> list[Expr]:

@@ -37,14 +37,16 @@ class Surroundings:
 
 
 class KernelPrinter:
+    expressions = ExpressionPrinter
+
     def __init__(self, kernel: KernelDescriptor, dialect: Dialect, around: Surroundings) -> None:
         self.kernel = kernel = lower(kernel)
         self.dialect, self.around = dialect, around
         body, used = without_unused(kernel)
         self._mentions = Mentions(kernel, body)
-        self._program = Program(Nesting(kernel, body), kernel.scalars, used)
+        self._program = Program(Nesting(kernel, body, dialect.has_lazy_choice), kernel.scalars, used)
         self._names, self._symbols = Names(dialect, around.reserved), Symbols()
-        self._values = ExpressionPrinter(
+        self._values = self.expressions(
             kernel, dialect, self._symbols, self._program.nesting.inlined, self._program.homes.of
         )
         self.new_names: list[str] = []  # at file scope
@@ -210,14 +212,17 @@ class KernelPrinter:
 
     def body(self, indent: str, comments: Iterable[Comment] = ()) -> list[str]:
         """The lines between the braces."""
+        lines = self._declare_inside(indent)
+        return lines + BodyPrinter(self._program, self._values, self._names, self.around.step, comments).lines(indent)
+
+    def _declare_inside(self, indent: str) -> list[str]:
         arrays = self._bindings(Origin.KERNEL)
         unsized = [f"`{binding.name}`" for binding in arrays if binding.element_count is None]
         if len(unsized) > 1:
             raise Unsupported(f"{' and '.join(unsized)} are both sized at run time, and would overlap")
         for binding in arrays:
             self._symbols.buffers[binding.slot] = self._names.fresh(binding.name)
-        lines = [line for binding in arrays for line in self._wrapped(indent, self._variable(binding))]
-        return lines + BodyPrinter(self._program, self._values, self._names, self.around.step, comments).lines(indent)
+        return [line for binding in arrays for line in self._wrapped(indent, self._variable(binding))]
 
 
 def _rounded_up(size: int, align: int) -> int:

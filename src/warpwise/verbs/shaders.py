@@ -1,0 +1,40 @@
+"""`--to opencl` and `--to wgsl`: one kernel with its block's shape fixed, and the manifest that goes with it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from warpwise.errors import Unsupported
+from warpwise.ir.kernel import KernelDescriptor
+from warpwise.ir.launch import Launch
+from warpwise.verbs.handouts import Handout
+from warpwise.write.targets.limits import GUARANTEED, SHARED, excess, needs
+from warpwise.write.targets.manifest import Written
+from warpwise.write.targets.shape import with_shared_size
+
+SHADER_ENDINGS = {"opencl": ".cl", "wgsl": ".wgsl"}
+
+
+def fixed_for(kernel: KernelDescriptor, launch: Launch) -> KernelDescriptor:
+    if launch.dynamic_shared is not None:
+        kernel = with_shared_size(kernel, launch.dynamic_shared, {binding.slot for binding in kernel.bindings})
+    return replace(kernel, workgroup_size=launch.block)
+
+
+def shared_room(language: str, budget: int) -> int:
+    return min(budget, GUARANTEED[language][SHARED]) if language in GUARANTEED else budget
+
+
+def write_shader(language: str, handout: Handout) -> Written:
+    """A rewrite may need what every device has, or what the original needs, and no more."""
+    from warpwise.write.targets.opencl import write_opencl
+    from warpwise.write.targets.wgsl import write_wgsl
+
+    write = write_wgsl if language == "wgsl" else write_opencl
+    written = write(handout.rewritten.kernel, handout.rewritten.interface, notes=handout.notes)
+    if handout.changed and excess(written.manifest, GUARANTEED[language]):
+        before = needs(write(handout.source.descriptor).manifest)
+        limits = {what: max(most, before[what]) for what, most in GUARANTEED[language].items()}
+        if need := excess(written.manifest, limits):
+            raise Unsupported(f"It needs {need}.")
+    return written
