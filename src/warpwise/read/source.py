@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.ir.source import LaunchText, Placement
@@ -24,12 +25,35 @@ class FoundLaunch:
     text: LaunchText | None = field(default=None, compare=False)
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Remark:
+    """Something that costs time and is no access, such as a literal that widens float32 work."""
+
+    line: int
+    column: int
+    length: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayParameter:
+    """A buffer that knows its shape. The kernel has a scalar for each extent that it needs."""
+
+    name: str
+    extents: tuple[str, ...]
+    fortran: bool = False  # the first axis is the fastest
+
+
 @dataclass(frozen=True, slots=True)
 class SourceKernel:
     descriptor: KernelDescriptor
     launches: tuple[FoundLaunch, ...] = ()
     placement: Placement | None = None  # None if it cannot be replaced, as when a macro spells it
     unplaceable: str = ""  # why there is no placement
+    remarks: tuple[Remark, ...] = ()
+    arrays: tuple[ArrayParameter, ...] = ()
+    alike: tuple[frozenset[str], ...] = ()  # extents and scalars that bound one index, and so are likely equal
+    assumed_types: Mapping[str, str] = field(default_factory=dict)  # of the parameters for which nothing gave one
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,3 +72,5 @@ class SourceFile:
     skipped: tuple[Skipped, ...] = ()
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()  # NAME or NAME=VALUE
+    # Where kernels take their types from their arguments: reads the file again for these.
+    specialize: Callable[[Mapping[str, Any]], SourceFile] | None = field(default=None, compare=False)

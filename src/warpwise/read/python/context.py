@@ -1,0 +1,115 @@
+"""The state of one reading of one kernel."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from warpwise.errors import Unsupported
+from warpwise.ir import build
+from warpwise.ir.arithmetic import compute, value_of
+from warpwise.ir.exprs import Apply, Call, Const, Expr
+from warpwise.ir.kernel import BindingSlot
+from warpwise.ir.ops import Exit, Span
+from warpwise.ir.types import Struct
+from warpwise.read.python.arguments import ArgumentType
+from warpwise.read.python.flow import Flow
+from warpwise.read.python.provenance import Provenance
+from warpwise.read.python.symbols import Definition
+from warpwise.read.python.values import Value, describe
+
+
+@dataclass(slots=True)
+class Frame:
+    """The kernel, or one call of a device function, which is read in place."""
+
+    definition: Definition
+    calls: tuple[ast.Call, ...] = ()  # that lead here
+    foreign_span: Span | None = None  # the call's, if the function is in another file
+    loops: list[Callable[[Exit], None]] = field(default_factory=list)  # how to leave each one around this point
+
+
+@dataclass(slots=True)
+class LoopTypes:
+    """The variables that a loop changes, as zeros of their types."""
+
+    inside: dict[str, Value] = field(default_factory=dict)
+    after: dict[str, Value] = field(default_factory=dict)
+
+
+class Context:
+    def __init__(self, kernel: Definition, guesses: Mapping[str, ArgumentType], records: Sequence[Struct]) -> None:
+        self.provenance = Provenance(guesses)
+        self.flow = Flow(self.provenance)
+        self.frames = [Frame(kernel)]
+        self.records = records  # that a parameter of unknown type might hold
+        self.bindings: list[BindingSlot] = []
+        self.loop_types: dict[Hashable, LoopTypes] = {}
+        self._slots: dict[Hashable, int] = {}
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def span(self, node: ast.expr | ast.stmt) -> Span:
+        return self.frame.foreign_span or self.frame.definition.text.span(node)
+
+    @contextmanager
+    def located(self, node: ast.expr | ast.stmt) -> Iterator[None]:
+        try:
+            yield
+        except Unsupported as error:
+            raise error if error.line else Unsupported(error.reason, self.span(node).line) from None
+
+    def bind(self, key: Hashable, binding: BindingSlot) -> BindingSlot:
+        """Gives it a slot, and the same one whenever the key comes again: loops are read more than once."""
+        if key not in self._slots:
+            self._slots[key] = len(self.bindings)
+            self.bindings.append(replace(binding, slot=len(self.bindings)))
+        return self.bindings[self._slots[key]]
+
+    def constant(self, value: Value) -> Const | None:
+        if isinstance(value, Const):
+            return value
+        if isinstance(value, Call):
+            return self.constant(value.inlined())
+        if not isinstance(value, Apply):
+            defined = self.flow.definitions.get(value) if isinstance(value, Expr) else None
+            return self.constant(defined) if defined else None
+        operands = []
+        for operand in value.operands:
+            if (known := self.constant(operand)) is None:
+                return None
+            operands.append(value_of(known))
+        with np.errstate(all="ignore"):
+            return build.const(compute(value.operator, operands, value.type).item(), build.scalar_type(value))
+
+    def whole_constant(self, value: Value, what: str) -> int:
+        if (known := self.constant(value)) is None or not known.type.is_integer:
+            raise Unsupported(f"{what} must be a constant integer")
+        return int(known.value)
+
+    def integer(self, value: Value, what: str) -> Expr:
+        self.provenance.expect_integer(value)
+        if not isinstance(value, Expr) or not build.scalar_type(value).is_integer:
+            raise Unsupported(f"{what} is {describe(value)}, but must be an integer")
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class LibraryFunction:
+    """`read` takes the context, the call and the arguments."""
+
+    read: Callable[..., Value]
+    parameters: Sequence[str] | None  # None for any number of them
+    defaults: Mapping[str, Value] = field(default_factory=dict)
+
+
+def number(value: Value) -> Expr:
+    if not isinstance(value, Expr):
+        raise Unsupported(f"{describe(value)} stands where only a number is supported")
+    return value

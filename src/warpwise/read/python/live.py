@@ -1,0 +1,119 @@
+"""A function of a running program: its text from `inspect`, and its names from its globals and its closure."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import enum
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from warpwise.errors import Unsupported
+from warpwise.read.python.calls import LIBRARY
+from warpwise.read.python.constants import Namespace
+from warpwise.read.python.intrinsics import REGISTERS
+from warpwise.read.python.signatures import parse_signature, signatures_of
+from warpwise.read.python.symbols import TYPES, Definition, Signature, Symbol, Text, symbol
+
+_LIBRARIES = ("numba", "numpy", "math", "warpwise")
+_KNOWN = (*LIBRARY, *REGISTERS, *TYPES, "builtins.range", "builtins.enumerate", "builtins.zip", "numba.prange")
+_PATHS = sorted({path.rsplit(".", cut)[0] for path in _KNOWN for cut in range(3)})
+
+
+def live_definition(function: Callable[..., Any]) -> Definition:
+    """Of a plain function, or of a dispatcher, which holds one as `py_func`."""
+    return _Program().definition(function)
+
+
+class _Program:
+    def __init__(self) -> None:
+        self._definitions: dict[int, Definition] = {}
+
+    def definition(self, given: Any) -> Definition:
+        if id(given) not in self._definitions:
+            function = getattr(given, "py_func", given)
+            if not isinstance(function, FunctionType):
+                raise Unsupported(f"a value of type {type(given).__name__} is neither a function nor a dispatcher")
+            node, text = _parsed(function)
+            defaults = tuple(map(self.adopt, function.__defaults__ or ()))
+            plain = Definition(node, _LiveScope(self, function), text, defaults=defaults)
+            self._definitions[id(given)] = replace(plain, signatures=_signatures(given, plain))
+        return self._definitions[id(given)]
+
+    def adopt(self, value: Any) -> object:
+        """The value as a file's scope would give it."""
+        if isinstance(value, enum.IntEnum):
+            return int(value)
+        if isinstance(value, tuple):
+            return tuple(map(self.adopt, value))
+        if value is None or isinstance(value, int | float | complex | str | np.generic | np.ndarray | np.dtype):
+            return value
+        if isinstance(value, ModuleType):
+            is_library = value.__name__.partition(".")[0] in _LIBRARIES
+            return symbol(value.__name__) if is_library else Namespace(value, self.adopt)
+        if known := next((path for path in _PATHS if _imported(path) is value), None):
+            return Symbol(known)
+        if hasattr(value, "py_func"):
+            return self.definition(value)
+        if type(value).__module__.startswith("numba.") and isinstance(getattr(value, "dtype", None), np.dtype):
+            return value.dtype  # a record type
+        return Symbol(getattr(value, "__name__", type(value).__name__))
+
+
+class _LiveScope:
+    def __init__(self, program: _Program, function: FunctionType) -> None:
+        self._program, self._function = program, function
+
+    def lookup(self, name: str) -> object:
+        function = self._function
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        try:
+            value = cells[name].cell_contents if name in cells else (vars(builtins) | function.__globals__)[name]
+        except (KeyError, ValueError):
+            raise Unsupported(f"`{name}` is not defined") from None
+        return self._program.adopt(value)
+
+
+def _imported(path: str) -> object:
+    """None unless the program has imported it already."""
+    first, *rest = path.split(".")
+    return reduce(lambda owner, name: getattr(owner, name, None), rest, sys.modules.get(first))
+
+
+def _parsed(function: FunctionType) -> tuple[ast.FunctionDef, Text]:
+    try:
+        # By its code, since `inspect` would look through a wrapper to the function inside.
+        lines, first = inspect.getsourcelines(function.__code__)
+        indented = lines[0][:1].isspace()
+        tree = ast.increment_lineno(ast.parse("if True:\n" * indented + "".join(lines)), first - 1 - indented)
+    except (OSError, SyntaxError):
+        raise Unsupported(f"the source text of `{function.__name__}` cannot be found") from None
+    node = tree.body[0].body[0] if isinstance(tree.body[0], ast.If) else tree.body[0]
+    if not isinstance(node, ast.FunctionDef) or node.name != function.__code__.co_name:
+        raise Unsupported(f"`{function.__name__}` is not written with `def`, or its file has changed")
+    return node, Text(function.__code__.co_filename, dict(enumerate(lines, first)))
+
+
+def _signatures(given: Any, definition: Definition) -> tuple[Signature, ...]:
+    decorators = definition.node.decorator_list
+    if getattr(given, "_can_compile", True) or decorators:
+        return signatures_of(definition.scope, decorators[-1]) if decorators and hasattr(given, "py_func") else ()
+    # A dispatcher that was made by a call, with signatures: it knows no others.
+    return tuple(parse_signature(_spelled(signature)) for signature in given.nopython_signatures)
+
+
+def _spelled(signature: Any) -> str:
+    def spelled(type: Any) -> str:
+        if not hasattr(type, "ndim"):
+            return str(type)
+        dense = {"C": type.ndim - 1, "F": 0}.get(type.layout)
+        return f"{type.dtype}[{','.join('::1' if axis == dense else ':' for axis in range(type.ndim))}]"
+
+    return f"{spelled(signature.return_type)}({','.join(map(spelled, signature.args))})"
