@@ -15,15 +15,15 @@ class DeviceEntry:
 
 
 def devices() -> tuple[DeviceEntry, ...]:
-    from warpwise.run.devices import BACKENDS
+    from warpwise.runners.devices import BACKENDS
 
     simulator = DeviceEntry("sim", True, "the simulator, which also finds races and stray accesses")
     return (simulator, *(entry for backend in BACKENDS for entry in _entries(backend)))
 
 
 def _entries(backend: str) -> Iterator[DeviceEntry]:
-    from warpwise.run.device import Unavailable
-    from warpwise.run.devices import open_device
+    from warpwise.runners.device import Unavailable
+    from warpwise.runners.devices import open_device
 
     for index in count():
         name = f"{backend}:{index}" if index else backend

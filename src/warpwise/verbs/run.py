@@ -49,8 +49,8 @@ def _simulated(kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Pro
 
 
 def _on_device(name: str, kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
-    from warpwise.run.devices import open_device
-    from warpwise.run.module import DeviceFault
+    from warpwise.runners.devices import open_device
+    from warpwise.runners.module import DeviceFault
 
     device, launch = open_device(name), resolved.launch
     progress(f"compiling for {device.name}", 0, 1)

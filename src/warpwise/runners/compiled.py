@@ -19,7 +19,7 @@ from warpwise.ir.exprs import Var, variables
 from warpwise.ir.interface import Interface, on_host
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Launch
-from warpwise.run.module import DevicePointer, Memory, Module, address, padded
+from warpwise.runners.module import DevicePointer, Memory, Module, address, padded
 from warpwise.write.targets.describe import expression
 from warpwise.write.targets.manifest import Binding, Manifest, Part
 

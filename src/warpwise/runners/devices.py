@@ -6,7 +6,7 @@ from functools import cache
 from importlib import import_module
 
 from warpwise.errors import WarpwiseError
-from warpwise.run.device import Device
+from warpwise.runners.device import Device
 
 _CLASSES = {"cuda": "CudaDevice", "webgpu": "WebGpuDevice", "opencl": "OpenClDevice"}
 BACKENDS = tuple(_CLASSES)
@@ -22,5 +22,5 @@ def open_device(name: str) -> Device:
 
 @cache
 def _opened(backend: str, index: int) -> Device:
-    device: Device = getattr(import_module(f"warpwise.run.{backend}"), _CLASSES[backend])(index)
+    device: Device = getattr(import_module(f"warpwise.runners.{backend}"), _CLASSES[backend])(index)
     return device

@@ -17,10 +17,10 @@ import numpy as np
 from warpwise.errors import WarpwiseError
 from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
-from warpwise.run.compiled import Built
-from warpwise.run.device import Device, Unavailable
-from warpwise.run.module import Bytes, DeviceFault, DevicePointer, Memory, Module
-from warpwise.run.nvrtc import build_cubin, load_nvrtc
+from warpwise.runners.compiled import Built
+from warpwise.runners.device import Device, Unavailable
+from warpwise.runners.module import Bytes, DeviceFault, DevicePointer, Memory, Module
+from warpwise.runners.nvrtc import build_cubin, load_nvrtc
 from warpwise.write.targets.cuda import write_cuda
 from warpwise.write.targets.manifest import Binding, Part
 

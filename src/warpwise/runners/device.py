@@ -9,8 +9,8 @@ import msgspec
 from warpwise.errors import WarpwiseError
 from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
-from warpwise.run.compiled import Built, Bundle, Compiled
-from warpwise.run.module import Module
+from warpwise.runners.compiled import Built, Bundle, Compiled
+from warpwise.runners.module import Module
 
 
 class Unavailable(WarpwiseError):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from warpwise.errors import WarpwiseError
-from warpwise.run.device import Unavailable
+from warpwise.runners.device import Unavailable
 
 INSTALL = "pip install 'warpwise[cuda]'"
 

@@ -10,9 +10,9 @@ from typing import Any
 from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
-from warpwise.run.compiled import Built
-from warpwise.run.device import Device, Unavailable
-from warpwise.run.module import Bytes, DeviceFault, Memory, Module, on_host, padded, require_clean, require_within
+from warpwise.runners.compiled import Built
+from warpwise.runners.device import Device, Unavailable
+from warpwise.runners.module import Bytes, DeviceFault, Memory, Module, on_host, padded, require_clean, require_within
 from warpwise.write.targets import limits
 from warpwise.write.targets.manifest import Binding
 from warpwise.write.targets.opencl import write_opencl
