@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -14,11 +15,52 @@ from warpwise.errors import WarpwiseError
 from warpwise.ir.arithmetic import DTYPES
 from warpwise.ir.kernel import BindingSlot, Dim3
 from warpwise.ir.launch import Buffer
-from warpwise.ir.types import BOOL, Scalar, Vector, innermost
+from warpwise.ir.types import BOOL, F64, I64, Scalar, Vector, innermost
 
 Argument = int | float | str | np.generic | NDArray[Any]
 Shape = int | str | Sequence[int]
 _DECLARED = re.compile(r"(\w+)\[(\d+(?:, *\d+)*)\]")
+_TYPED = re.compile(r"(\w+)\((.*)\)")
+_TYPES = {type.value: type for type in Scalar}
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """An array in C order, with no contents."""
+
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: None = None
+
+
+class Examples(Mapping[str, Any]):
+    """The arguments as the numbers and arrays that they stand for, each worked out only if a kernel asks for it."""
+
+    def __init__(self, args: Mapping[str, Argument]) -> None:
+        self._args = args
+
+    def __getitem__(self, name: str) -> Any:
+        given = self._args[name]
+        if isinstance(array := as_array(given), np.ndarray):
+            return array if array.flags.f_contiguous else Declared(array.dtype, array.shape)
+        if array or not isinstance(given, str):
+            return array or given
+        if (typed := _TYPED.fullmatch(given)) and typed[1] in _TYPES:
+            return DTYPES[_TYPES[typed[1]]].type(as_scalar(name, _TYPES[typed[1]], given))
+        if given.lower() in ("true", "false"):
+            return given.lower() == "true"
+        if "[" in given:
+            raise WarpwiseError(f"`{name}` needs a shape such as f32[128,64], or @file.npy; got {given!r}")
+        return as_scalar(name, I64 if re.fullmatch(r"[+-]?(\d+|0x\w+)", given) else F64, given)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._args
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._args)
+
+    def __len__(self) -> int:
+        return len(self._args)
 
 
 def as_shape(what: str, given: Shape, limits: Dim3) -> Dim3:
@@ -40,7 +82,8 @@ def as_shape(what: str, given: Shape, limits: Dim3) -> Dim3:
 
 
 def as_scalar(name: str, type: Scalar, given: Argument) -> int | float:
-    text = {"true": "1", "false": "0"}.get(str(given).lower(), str(given))
+    text = typed[2] if (typed := _TYPED.fullmatch(str(given))) and typed[1] == type.value else str(given)
+    text = {"true": "1", "false": "0"}.get(text.lower(), text)
     try:
         value = float(text) if type.is_float else int(text, 16 if "x" in text else 10)
     except ValueError:
@@ -50,19 +93,25 @@ def as_scalar(name: str, type: Scalar, given: Argument) -> int | float:
     return value
 
 
-def as_buffer(binding: BindingSlot, given: Argument) -> Buffer:
+def as_array(given: Argument) -> NDArray[Any] | Declared | None:
     if isinstance(given, str) and given.startswith("@"):
-        given = _load_array(given[1:])
-    if isinstance(given, np.ndarray):
-        buffer, dtype = Buffer(given.nbytes, np.ascontiguousarray(given)), given.dtype
-    elif (declared := _DECLARED.fullmatch(str(given))) and declared[1] in {type.value for type in Scalar}:
-        dtype = DTYPES[Scalar(declared[1])]
-        buffer = Buffer(prod(map(int, declared[2].split(","))) * dtype.itemsize)
+        return _load_array(given[1:])
+    if isinstance(given, str) and (declared := _DECLARED.fullmatch(given)) and declared[1] in _TYPES:
+        return Declared(DTYPES[_TYPES[declared[1]]], tuple(map(int, declared[2].split(","))))
+    return given if isinstance(given, np.ndarray) else None
+
+
+def as_buffer(binding: BindingSlot, given: Argument, fortran: bool = False) -> Buffer:
+    """In Fortran order, the contents are the transpose of what was given."""
+    if isinstance(array := as_array(given), np.ndarray):
+        buffer = Buffer(array.nbytes, np.ascontiguousarray(array.T if fortran else array))
+    elif array:
+        buffer = Buffer(prod(array.shape) * array.dtype.itemsize)
     else:
         raise WarpwiseError(
             f"`{binding.name}` is a buffer: give a shape such as f32[128,64], or @file.npy; got {given!r}"
         )
-    _require_fitting(binding, dtype, buffer.size)
+    _require_fitting(binding, array.dtype, buffer.size)
     return buffer
 
 

@@ -34,7 +34,8 @@ def check(
     """`other` is the kernel of the same name in its file, or else the only one there."""
     from warpwise.simulate.compare import compare
 
-    original, file = only_kernel(as_file(source), launch.get("kernel")), as_file(other)
+    args = launch.get("args")
+    original, file = only_kernel(as_file(source, args), launch.get("kernel")), as_file(other, args)
     names = [kernel.descriptor.name for kernel in file.kernels] + [entry.name for entry in file.skipped]
     second = only_kernel(file, original.descriptor.name if original.descriptor.name in names else None)
     require_known_arguments([original], launch.get("args"))

@@ -9,11 +9,12 @@ from typing import TypedDict
 
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
-from warpwise.ir.build import scalar_type
+from warpwise.ir.build import const, scalar_type
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.launch import Launch
+from warpwise.ir.types import Scalar
 from warpwise.read.source import FoundLaunch, SourceKernel
-from warpwise.verbs.arguments import Argument, Shape, as_buffer, as_scalar, as_shape
+from warpwise.verbs.arguments import Argument, Shape, as_array, as_buffer, as_scalar, as_shape
 from warpwise.verbs.guesses import Guesser, guess_block
 
 
@@ -31,7 +32,7 @@ class UsedLaunch:
     grid: Dim3
     block: Dim3
     scalars: Mapping[str, int | float]
-    assumed: tuple[str, ...]  # `block`, `grid`, and the names of scalars
+    assumed: tuple[str, ...]  # `block`, `grid`, the names of scalars, and types such as `a: f32[:,:]`
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,26 +58,31 @@ def resolve(source: SourceKernel, options: LaunchOptions) -> ResolvedLaunch:
     kernel, args = source.descriptor, options.get("args") or {}
     found = max(source.launches, key=_how_complete, default=FoundLaunch(0))
     block = _block(kernel, options.get("block")) or kernel.workgroup_size or found.block
-    scalars = {**found.scalars}
-    for scalar in kernel.scalars:
-        if scalar.name and scalar.name in args:
-            scalars[scalar.name] = as_scalar(scalar.name, scalar_type(scalar), args[scalar.name])
+    told = _told_scalars(source, args)
+    # A size that the user has changed takes along those that the kernel uses alike.
+    stale = {name for group in source.alike if any(_differs(n, told, found) for n in group) for name in group}
+    scalars = {name: value for name, value in found.scalars.items() if name not in stale} | told
     # The file's grid was made for the file's sizes and block.
     grid = found.grid if block == found.block and found.scalars.items() <= scalars.items() else None
     if (given := options.get("grid")) is not None:
         grid = as_shape("grid", given, MAX_GRID)
+    fortran = {array.name for array in source.arrays if array.fortran}
     buffers = {
-        b.name: as_buffer(b, args[b.name]) for b in kernel.bindings if b.name in args and b.name in _takes(kernel)
+        b.name: as_buffer(b, args[b.name], b.name in fortran)
+        for b in kernel.bindings
+        if b.name in args and b.name in _takes(kernel)
     }
 
     missing = [scalar.name or "" for scalar in kernel.scalars if scalar.name not in scalars]
     assumed = ("block",) * (block is None) + ("grid",) * (grid is None) + tuple(missing)
+    assumed += tuple(f"{name}: {type}" for name, type in source.assumed_types.items())
     only_block = block is not None and all(launch.block == block for launch in source.launches)
     block = block or guess_block(kernel)
     if missing or grid is None:
         guesser = Guesser(kernel, block, buffers)
-        scalars = {**guesser.scalars(grid), **scalars}
+        scalars = _completed(source, scalars, guesser.scalars(grid))
         grid = grid or guesser.grid(scalars)
+    scalars = {var.name or "": _as_type(scalars[var.name or ""], scalar_type(var)) for var in kernel.scalars}
     aliases = tuple(dict.fromkeys(pair for launch in source.launches for pair in launch.aliases))
     return ResolvedLaunch(Launch(grid, block, scalars, buffers, found.dynamic_shared), assumed, only_block, aliases)
 
@@ -88,6 +94,37 @@ def require_known_arguments(kernels: Iterable[SourceKernel], names: Iterable[str
         raise WarpwiseError(
             f"there is no parameter `{unknown[0]}`; there are {', '.join(dict.fromkeys(known)) or 'none'}"
         )
+
+
+def _told_scalars(source: SourceKernel, args: Mapping[str, Argument]) -> dict[str, int | float]:
+    told: dict[str, int | float] = {}
+    for array in source.arrays:
+        if array.name in args and (given := as_array(args[array.name])) is not None:
+            told |= zip(array.extents, given.shape, strict=False)
+    for scalar in source.descriptor.scalars:
+        if scalar.name and scalar.name in args:
+            told[scalar.name] = as_scalar(scalar.name, scalar_type(scalar), args[scalar.name])
+    return told
+
+
+def _differs(name: str, told: Mapping[str, int | float], found: FoundLaunch) -> bool:
+    return name in told and told[name] != found.scalars.get(name)
+
+
+def _completed(
+    source: SourceKernel, known: Mapping[str, int | float], guessed: Mapping[str, int | float]
+) -> dict[str, int | float]:
+    """Sizes that bound one index get one value, so that it stays inside all its arrays."""
+    scalars = dict(guessed)
+    for group in source.alike:
+        certain, likely = ([values[name] for name in group if name in values] for values in (known, guessed))
+        scalars |= dict.fromkeys(group, min(certain) if certain else max(likely, default=1))
+    return scalars | dict(known)
+
+
+def _as_type(value: int | float, type: Scalar) -> int | float:
+    """A Python launch may give a float where the signature says integer. A float keeps the digits it was given."""
+    return value if type.is_float else const(value, type).value
 
 
 def _takes(kernel: KernelDescriptor) -> list[str]:

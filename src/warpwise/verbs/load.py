@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from warpwise.errors import WarpwiseError
 from warpwise.ir.kernel import KernelDescriptor
-from warpwise.read.source import SourceFile, SourceKernel
+from warpwise.read.source import Skipped, SourceFile, SourceKernel
+from warpwise.verbs.arguments import Argument, Examples
 
-Source = str | PathLike[str] | SourceFile | KernelDescriptor
-LANGUAGES = {".cu": "cuda", ".cuh": "cuda", ".json": "vyre", ".ir": "ir"}
+Source = str | PathLike[str] | Callable[..., Any] | SourceFile | KernelDescriptor
+LANGUAGES = {".cu": "cuda", ".cuh": "cuda", ".cl": "opencl", ".py": "python", ".json": "vyre", ".ir": "ir"}
 
 
 def load(
-    path: str | PathLike[str], *, include_dirs: Sequence[str | PathLike[str]] = (), defines: Sequence[str] = ()
+    path: str | PathLike[str] | Callable[..., Any],
+    *,
+    include_dirs: Sequence[str | PathLike[str]] = (),
+    defines: Sequence[str] = (),
 ) -> SourceFile:
-    """Reads a file without running it. `defines` are `NAME` or `NAME=VALUE`, as after a compiler's `-D`."""
+    """Reads a file without running it, or a Numba kernel. `defines` are as after a compiler's `-D`."""
+    if not isinstance(path, str | PathLike):
+        from warpwise.read.python import read_live
+
+        return read_live(path)
     file = Path(path)
     try:
         contents = file.read_bytes()
@@ -29,32 +39,65 @@ def load(
 def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> SourceFile:
     # Each reader is imported when it is needed: libclang alone is 60 MB.
     match LANGUAGES.get(path.suffix.lower()):
-        case "cuda":
+        case "cuda" | "opencl":
             from warpwise.read.cuda import read_cuda
 
             return read_cuda(path, contents, include_dirs, defines)
+        case "python":
+            from warpwise.read.python import read_python
+
+            return read_python(path, contents)
         case "vyre":
             from warpwise.read.vyre import read_vyre
 
             return read_vyre(path, contents)
         case "ir":
             from warpwise.ir.parse import from_text
+            from warpwise.ir.verify import verify
 
-            return SourceFile(path, contents, (SourceKernel(from_text(contents.decode("utf-8-sig", "replace"))),))
+            kernel = from_text(contents.decode("utf-8-sig", "replace"))
+            verify(kernel)
+            return SourceFile(path, contents, (SourceKernel(kernel),))
     raise WarpwiseError(f"cannot tell the language of {path}: its name must end in {', '.join(LANGUAGES)}")
 
 
-def as_file(source: Source) -> SourceFile:
+def as_file(source: Source, args: Mapping[str, Argument] | None = None) -> SourceFile:
+    """Kernels that take their types from their arguments are read for these."""
     if isinstance(source, KernelDescriptor):
         return SourceFile(Path(f"{source.name}.ir"), b"", (SourceKernel(source),))
-    return source if isinstance(source, SourceFile) else load(source)
+    file = source if isinstance(source, SourceFile) else load(source)
+    return replace(file.specialize(Examples(args)), specialize=None) if file.specialize and args else file
+
+
+def specialized(file: SourceFile, kernel: SourceKernel, args: Mapping[str, Argument] | None) -> SourceKernel:
+    """One of the file's kernels, as `as_file` gives it."""
+    if (again := as_file(file, args)) is file:
+        return kernel
+    same = tuple(other for other in again.kernels if other.descriptor.span == kernel.descriptor.span)
+    return only_kernel(replace(again, kernels=same), kernel.descriptor.name)
+
+
+def named(file: SourceFile, name: str | None) -> tuple[list[SourceKernel], tuple[Skipped, ...]]:
+    """`scale` also names `scale<float>`, and `scale<double>` has the template read again, with those arguments."""
+    is_new = name and "<" in name and all(name != kernel.descriptor.name for kernel in file.kernels)
+    if is_new and LANGUAGES.get(file.path.suffix.lower()) == "cuda":
+        from warpwise.read.cuda import read_cuda
+
+        file = read_cuda(file.path, file.contents, file.include_dirs, file.defines, instance=name)
+
+    def matches(own: str) -> bool:
+        return name in (None, own, own.partition("<")[0])
+
+    kernels = [kernel for kernel in file.kernels if matches(kernel.descriptor.name)]
+    return kernels, tuple(entry for entry in file.skipped if matches(entry.name))
 
 
 def choose_kernels(file: SourceFile, name: str | None) -> list[SourceKernel]:
     """All of them, or the one of that name. It is an error if there is none."""
-    if chosen := [kernel for kernel in file.kernels if name in (None, kernel.descriptor.name)]:
-        return chosen
-    if skipped := [entry for entry in file.skipped if name in (None, entry.name)]:
+    kernels, skipped = named(file, name)
+    if kernels:
+        return kernels
+    if skipped:
         raise WarpwiseError("\n".join(f"{s.file}:{s.line}: cannot read `{s.name}`: {s.reason}" for s in skipped))
     if file.kernels:
         raise WarpwiseError(f"{file.path} has no kernel `{name}`, only {_names(file.kernels)}")

@@ -92,7 +92,7 @@ def optimize(
     **launch: Unpack[LaunchOptions],
 ) -> Optimization:
     """A kernel that races, gains nothing or cannot be checked comes back unchanged, with the reason."""
-    file, card = as_file(source), find_gpu(gpu)
+    file, card = as_file(source, launch.get("args")), find_gpu(gpu)
     output, kernels = Output(file, to), choose_kernels(file, launch.get("kernel"))
     require_known_arguments(kernels, [*(launch.get("args") or ()), *(name for pair in may_alias for name in pair)])
     require_known_passes(passes or ())

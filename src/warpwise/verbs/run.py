@@ -29,12 +29,12 @@ def run(source: Source, *, on: str = "sim", progress: Progress = silently, **lau
 
     `on` is `sim`, `cuda`, `webgpu` or `opencl`. A device finds neither races nor stray accesses.
     """
-    kernel = only_kernel(as_file(source), launch.get("kernel"))
+    kernel = only_kernel(as_file(source, launch.get("args")), launch.get("kernel"))
     require_known_arguments([kernel], launch.get("args"))
     resolved = resolve(kernel, launch)
-    if on == "sim":
-        return _simulated(kernel.descriptor, resolved, progress)
-    return _on_device(on, kernel.descriptor, resolved, progress)
+    ran = (_simulated if on == "sim" else partial(_on_device, on))(kernel.descriptor, resolved, progress)
+    ran.buffers.update({array.name: ran.buffers[array.name].T for array in kernel.arrays if array.fortran})
+    return ran
 
 
 def _simulated(kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
