@@ -47,7 +47,10 @@ def test_accents_in_names():
 
 def test_latin_1_outside_comments_and_strings():
     (entry,) = read(with_body("int größe = 1;").encode("latin-1")).skipped
-    assert (entry.line, entry.reason) == (3, "it does not compile: source file is not valid UTF-8")
+    assert (entry.line, entry.reason) == (
+        3,
+        "it does not compile with clang and the built-in headers: source file is not valid UTF-8",
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])

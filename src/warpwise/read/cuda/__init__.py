@@ -1,5 +1,6 @@
-"""Reads CUDA C++ through libclang. The file is parsed, and never run."""
+"""Reads CUDA C++ and OpenCL C through libclang. The file is parsed, and never run."""
 
+from warpwise.read.cuda.embedded import read_embedded
 from warpwise.read.cuda.reader import read_cuda
 
-__all__ = ["read_cuda"]
+__all__ = ["read_cuda", "read_embedded"]

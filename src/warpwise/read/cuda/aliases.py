@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from warpwise.read.cuda.expressions import adjusted_type
+from warpwise.read.cuda.categories import adjusted_type
 from warpwise.read.cuda.mentions import Mentions
 from warpwise.read.cuda.syntax import CASTS, Kind, Node
 from warpwise.read.cuda.types import POINTER

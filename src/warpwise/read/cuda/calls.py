@@ -10,60 +10,56 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Builtin, Call, Expr, Function, Var, nodes
 from warpwise.ir.types import BOOL, Scalar
-from warpwise.read.cuda import expressions, intrinsics, places, statements
+from warpwise.read.cuda import expressions, intrinsics, objects, opencl, places, statements
+from warpwise.read.cuda.categories import callee_of
+from warpwise.read.cuda.closures import Closure, FunctionAddress
 from warpwise.read.cuda.context import Context, Escape, Frame
-from warpwise.read.cuda.syntax import FUNCTIONS, Kind, Node
-from warpwise.read.cuda.types import POINTER, is_enum, is_reference, parameter_type, translate, type_of
+from warpwise.read.cuda.library import HALF
+from warpwise.read.cuda.syntax import Kind, Node
+from warpwise.read.cuda.types import (
+    CLOSURE,
+    POINTER,
+    convert,
+    is_enum,
+    is_reference,
+    parameter_type,
+    translate,
+    type_of,
+)
 from warpwise.read.cuda.unit import in_prelude
-from warpwise.read.cuda.values import UNSET, Cell, Place, Record, Value, blank
+from warpwise.read.cuda.values import UNSET, Cell, Place, Value, blank
 
 _ASSIGNMENT = re.compile(r"operator([-+*/%&|^]|<<|>>)?=")  # overloaded too, these evaluate their right side first
 
 
 def call(context: Context, node: Node, as_place: bool) -> Value:
     """With `as_place`, a function that returns a reference gives the address and not the value there."""
-    callee = node.referenced
-    if callee is None or callee.kind not in FUNCTIONS:
-        raise Unsupported("a call through a function pointer is not supported")
+    callee = callee_of(node) or _passed_function(context, node)
     if callee.has(Kind.GLOBAL_ATTRIBUTE):
         raise Unsupported("launching a kernel from a kernel is not supported")
+    if callee.location.file == HALF:
+        context.unplaceable = "it computes in half precision, which would be written as arithmetic on bits"
     if callee.kind is Kind.CONSTRUCTOR:
-        return _construct(context, node, callee)
+        return objects.construct(context, node, callee)
     if callee.name == "operator=" and callee.cursor.is_default_method():
-        return _copy(context, node, as_place)
+        return objects.copy(context, node, as_place)
     if callee.cursor.is_static_method() and (access := node.operands[0].bare).kind is Kind.MEMBER and access.operands:
         expressions.perform(context, access.operands[0])
     definition = callee.definition
     if definition is None or definition.body is None:
         if in_prelude(callee) or callee.name.startswith("__"):
-            return intrinsics.intrinsic(context, callee.name, node)
+            return intrinsics.intrinsic(context, callee, node)
         raise Unsupported(f"the body of `{callee.name}` is not in this file or its headers")
     if function := _expression_function(context, node, definition):
         return Call(function, tuple(expressions.number(context, argument) for argument in node.arguments))
-    return _inline(context, node, definition, as_place)
+    return inline(context, node, definition, as_place)
 
 
-def _construct(context: Context, node: Node, constructor: Node) -> Value:
-    cursor = constructor.cursor
-    copies = cursor.is_default_method() and (cursor.is_copy_constructor() or cursor.is_move_constructor())
-    if node.type.is_pod() or in_prelude(constructor):
-        if copies:
-            return expressions.value(context, node.arguments[0])
-        if in_prelude(constructor) and node.arguments:  # dim3
-            return Record(tuple(expressions.number(context, argument) for argument in node.arguments))
-        if cursor.is_default_method():
-            return blank(type_of(node))
-    raise Unsupported(f"`{constructor.name}` has constructors or default values, which are not supported")
-
-
-def _copy(context: Context, node: Node, as_place: bool) -> Value:
-    if len(node.arguments) != 2 or not (node.type.is_pod() or (node.referenced and in_prelude(node.referenced))):
-        raise Unsupported("assigning a struct that has constructors or default values is not supported")
-    left, right = node.arguments
-    value = expressions.value(context, right)
-    target = expressions.place(context, left)
-    stored = places.write(context, target, value, context.span(left))
-    return places.address_of(target) if as_place else stored
+def _passed_function(context: Context, call: Node) -> Node:
+    pointer = expressions.value(context, call.operands[0]) if call.operands else None
+    if not isinstance(pointer, FunctionAddress) or is_reference(pointer.function.result_type):
+        raise Unsupported("a call through a function pointer is not supported")
+    return pointer.function
 
 
 @contextmanager
@@ -78,21 +74,33 @@ def _entered(context: Context, call: Node, function: Node) -> Iterator[Frame]:
         context.frame = caller
 
 
-def _inline(context: Context, node: Node, function: Node, as_place: bool) -> Value:
+def inline(context: Context, node: Node, function: Node, as_place: bool, constructed: Place | None = None) -> Value:
     if function.type.is_function_variadic() or function.cursor.is_virtual_method():
         raise Unsupported(f"`{function.name}` is variadic or virtual, which is not supported")
-    this, span = None, context.span(node)
+    if in_prelude(function) and (error := context.unit.error_in(function.extent)):
+        raise Unsupported(f"`{function.name}` is not supported for these types: {error[1]}")
+    if context.unit.options.opencl:
+        opencl.require_single_lanes(function)
+    this, span = constructed, context.span(node)
     parameters: list[Node | None] = [*function.arguments]
     if len(node.arguments) > len(parameters):  # an operator, whose left operand is the object
         parameters.insert(0, None)
-    elif function.kind is not Kind.FUNCTION and not function.cursor.is_static_method():
+    elif function.kind not in (Kind.FUNCTION, Kind.CONSTRUCTOR) and not function.cursor.is_static_method():
         this = expressions.owner(context, node.operands[0].bare)
     referred: dict[Node, Place] = {}
     passed: dict[Node, Value] = {}
     pairs = list(zip(parameters, node.arguments, strict=True))
     for parameter, argument in reversed(pairs) if _ASSIGNMENT.fullmatch(function.name) else pairs:
-        if parameter is None:
+        if parameter is None and type_of(argument) == CLOSURE:
+            closure = places.read(context, expressions.place(context, argument), span)
+            if not isinstance(closure, Closure):
+                raise Unsupported("which lambda is called here is not known")
+            this, referred = closure.this, {**closure.places}
+        elif parameter is None:
             this = expressions.place(context, argument)
+        elif argument.kind is Kind.IMPLICIT and not argument.extent.file and parameter.initializer:
+            given = expressions.value(context, parameter.initializer)
+            passed[parameter] = convert(given, type_of(parameter)) if isinstance(given, Expr) else given
         elif is_reference(parameter.type):
             referred[parameter] = expressions.place(context, argument)
         else:
@@ -109,8 +117,10 @@ def _inline(context: Context, node: Node, function: Node, as_place: bool) -> Val
         frame.result = context.declare(context.key("result", as_place), Cell(type), UNSET if as_place else blank(type))
         returned = context.declare(context.key("returned"), Cell(BOOL, f"{_stem(function)}_done"), build.FALSE)
         frame.targets.append(Escape(returned, is_switch=False))
-        assert function.body is not None
-        statements.statement(context, function.body)
+        if constructed:
+            objects.initialize_members(context, node, function, constructed)
+        if function.body:
+            statements.statement(context, function.body)
         return context.flow.get(frame.result)
 
 
@@ -141,6 +151,8 @@ def _is_callable_by_name(context: Context, function: Node) -> bool:
     scopes, kernel_scopes = ([scope.first_declaration for scope in each.scopes] for each in (function, kernel))
     return (
         kernel.kind is Kind.FUNCTION
+        and not kernel.template
+        and not context.unit.options.opencl
         and function.kind is Kind.FUNCTION
         and not function.type.is_function_variadic()
         and {other.first_declaration for other in namesakes} == {function.first_declaration}

@@ -6,6 +6,7 @@ clang is asked by parsing the file again up to there, with one declaration per q
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -74,8 +75,8 @@ class Constants:
         )
 
     def integer(self, expression: str) -> int | None:
-        if expression.isdecimal():
-            return int(expression)
+        if literal := re.fullmatch(r"(?:__alignment<)?(\d+)U?L*(?:>\(\))?", expression):
+            return int(literal[1])
         self._ask([expression])
         answer = self._answers.get(expression)
         return None if answer is None else int(answer.value)
@@ -123,7 +124,7 @@ class Constants:
         )
         tree = self._unit.parse(self._unit.contents[: self._top_of_body] + "".join(lines).encode() + b"\n}")
         self._answers.update(dict.fromkeys(questions))
-        for block in _last_body(tree.root).children:
+        for block in _last_body(tree.root, self._unit.file).children:
             for answer in (node for node in block.walk() if node.kind is Kind.VARIABLE):
                 if answer.name.startswith(_ANSWER) and not any(block.extent.holds(at) for at, _ in tree.errors):
                     value, type = answer.evaluate(), type_of(answer)
@@ -131,8 +132,9 @@ class Constants:
                         self._answers[questions[int(answer.name.removeprefix(_ANSWER))]] = build.const(value, type)
 
 
-def _last_body(node: Node) -> Node:
-    return node.body or (_last_body(node.children[-1]) if node.children else node)
+def _last_body(node: Node, file: str) -> Node:
+    last = next((child for child in reversed(node.children) if child.location.file == file), None)
+    return node.body or (_last_body(last, file) if last else node)
 
 
 def _may_be_expression_or_type(macro: Macro) -> bool:

@@ -10,30 +10,13 @@ import re
 from dataclasses import dataclass, field
 
 from warpwise.errors import Unsupported
+from warpwise.read.cuda.project import SYSTEM_HEADER
 from warpwise.read.cuda.syntax import FUNCTIONS, RECORDS, VARIABLES, Extent, Kind, Node
 from warpwise.read.cuda.types import is_dependent
-from warpwise.read.cuda.unit import PRELUDE, Unit, free_words
+from warpwise.read.cuda.unit import Unit, free_words, in_prelude
 
-_NOT_YET = {
-    word: what
-    for what, words in {
-        "half precision": "half half2 __half __half2 __nv_bfloat16 __nv_bfloat162 nv_bfloat16",
-        "a cooperative group": "cooperative_groups this_thread_block this_grid thread_block tiled_partition",
-        "a texture that is not read with `tex1Dfetch`": "tex1D tex2D tex3D tex2DLayered texCubemap",
-        "a surface": "cudaSurfaceObject_t surf1Dread surf1Dwrite surf2Dread surf2Dwrite",
-        "`printf`": "printf",
-        "inline assembly": "asm __asm __asm__",
-    }.items()
-    for word in words.split()
-}
 _UNKNOWN_NAME = re.compile(r"(?:use of undeclared identifier|unknown type name|no template named) '(\w+)'")
-# These are never looked for, so their absence is not worth a mention.
-_SYSTEM_HEADER = re.compile(
-    r"[\w/]+|sys/.*|(std\w+|math|string|time|assert|float|limits|unistd|ctype|errno|memory|omp"
-    r"|cuda|cuda_runtime\w*|device_\w+|vector_\w+)\.h"
-)
 _REFERENCES = (Kind.NAME, Kind.MEMBER, Kind.CALL, Kind.TYPE_REFERENCE)
-_PATTERNS = (Kind.FUNCTION_TEMPLATE, Kind.CLASS_TEMPLATE)
 
 
 @dataclass(slots=True)
@@ -53,7 +36,7 @@ def trusted_dependencies(unit: Unit, root: Node) -> Dependencies:
 
 def _inspect(unit: Unit, pending: list[tuple[Node, int]], found: Dependencies) -> None:
     for declaration, line in pending:
-        if declaration not in found.declarations and declaration.location.file not in (PRELUDE, ""):
+        if declaration not in found.declarations and declaration.location.file and not in_prelude(declaration):
             found.declarations[declaration] = None
             pending += _Inspection(unit, declaration, line, found).uses()
 
@@ -76,8 +59,11 @@ class _Inspection:
             for word in self.unit.through_macros([written]):
                 if word not in own or self.unit.macros(word):
                     self.found.words[word] = None
-                    named += [(node, where) for node in self._named(word, where)]
+                    named += [(node, where) for node in self._named(word)]
         if error := self.unit.error_in(extent):
+            if launch := next((token for token in tokens if token.text == "<<<"), None):
+                where = Extent(extent.file, launch.start, launch.start)
+                raise Unsupported("launching a kernel from a kernel is not supported", self._line(where))
             if not _UNKNOWN_NAME.fullmatch(error[1]):  # it may only follow from an error in something that it names
                 _inspect(self.unit, [(node, self._line(where)) for node, where in named], self.found)
             raise self._refusal(error[1], error[0])
@@ -85,16 +71,16 @@ class _Inspection:
             raise self._refusal(f"in an `#if` that it depends on, {cause}", extent)
         used = []
         for node in nodes:
-            if node.is_invalid or (node.is_expression and is_dependent(node.type) and not self._is_pattern()):
+            if node.is_invalid or (node.is_expression and is_dependent(node.type) and not self.declaration.is_pattern):
                 raise self._refusal(self._cause(named), node.extent)
-            if node.kind in _REFERENCES and (target := node.referenced) and not extent.holds(target.location):
+            target = node.referenced if node.kind in _REFERENCES else None
+            # The methods of an instantiated class, and lambdas, are not among the children of what holds them.
+            if target and (not extent.holds(target.location) or target.kind in FUNCTIONS):
                 used.append((target.definition or target, node.extent))
         return [(node, self._line(where)) for node, where in (*used, *named)]
 
-    def _named(self, word: str, where: Extent) -> list[Node]:
+    def _named(self, word: str) -> list[Node]:
         declared = self.unit.named.get(word, [])
-        if word in _NOT_YET and not declared and not self.unit.macros(word):
-            raise Unsupported(f"{_NOT_YET[word]} is not supported yet", self._line(where))
         # A sound function matters only if the tree calls it: others of its name may be overloads for the host.
         return [
             node
@@ -123,9 +109,6 @@ class _Inspection:
             end=next((text.code[at].end for at in following if text.code[at].text == ";"), extent.end)
         )
 
-    def _is_pattern(self) -> bool:
-        return any(node.kind in _PATTERNS for node in (self.declaration, *self.declaration.scopes))
-
     def _cause(self, named: list[tuple[Node, Extent]]) -> str:
         errors = ((node, self.unit.error_in(node.extent)) for node, _ in named if node is not self.declaration)
         return next(
@@ -143,9 +126,9 @@ class _Inspection:
 def explained(unit: Unit, subject: str, message: str) -> str:
     """clang's message as a reason. An unknown name may well compile: it can be in a header that was not read."""
     missing = (text.split("'")[1] for _, text in unit.tree.errors if text.endswith("file not found"))
-    own = [header for header in dict.fromkeys(missing) if not _SYSTEM_HEADER.fullmatch(header)]
+    own = [header for header in dict.fromkeys(missing) if not SYSTEM_HEADER.fullmatch(header)]
     hint = f" (not found: {', '.join(own)}; -I says where to look)" if own else ""
     hint += "".join(f" ({text})" for _, text in unit.tree.errors if text.endswith("encoding is not supported"))
     if unknown := _UNKNOWN_NAME.fullmatch(message):
         return f"{subject} needs `{unknown[1]}`, which is neither in the files that were read nor built in{hint}"
-    return f"{subject} does not compile: {message}{hint}"
+    return f"{subject} does not compile with clang and the built-in headers: {message}{hint}"

@@ -9,13 +9,14 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
-from warpwise.ir.types import BOOL, I32, Scalar, Struct, Type, Vector
-from warpwise.read.cuda import calls, initializers, operations, places
+from warpwise.ir.types import BOOL, I32, LANE_NAMES, Scalar, Type, Vector
+from warpwise.read.cuda import calls, closures, initializers, opencl, operations, places
 from warpwise.read.cuda.buffers import flattened
+from warpwise.read.cuda.categories import STEPS, adjusted_type, is_assignment, is_lvalue, is_true_array
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
-from warpwise.read.cuda.syntax import CASTS, VARIABLES, Kind, Node
-from warpwise.read.cuda.types import POINTER, VOID, convert, is_array, is_reference, pointee_of, type_of
+from warpwise.read.cuda.syntax import CASTS, FUNCTIONS, VARIABLES, Kind, Node
+from warpwise.read.cuda.types import POINTER, VOID, convert, is_array, lane_by_lane, pointee_of, type_of
 from warpwise.read.cuda.values import (
     NOTHING,
     NULL,
@@ -25,13 +26,14 @@ from warpwise.read.cuda.values import (
     Memory,
     Place,
     Pointer,
+    Unusable,
     Value,
     as_expr,
     as_pointer,
 )
 
 _LITERALS = (Kind.INTEGER, Kind.FLOATING, Kind.CHARACTER, Kind.BOOLEAN, Kind.SIZEOF)
-_STEPS = ("++", "--", "_++", "_--")
+_TEXT = Unusable("a string is used other than by `printf`, which is not supported")
 
 
 @contextmanager
@@ -84,14 +86,24 @@ def _value(context: Context, node: Node) -> Value:
     match node.kind:
         case kind if kind in _LITERALS:
             return evaluated(node)
+        case Kind.STRING_LITERAL:
+            return _TEXT
         case Kind.NULLPTR | Kind.GNU_NULL:
             return NULL
         case Kind.PARENTHESES | Kind.COMPOUND_LITERAL:
             return value(context, node.operands[0])
+        case Kind.IMPLICIT if opencl.is_lane(node):
+            return places.read(context, place(context, node), context.span(node))
         case Kind.IMPLICIT:
             return _implicit(context, node)
         case kind if kind in CASTS and not is_lvalue(node):
             return _cast(context, node, node.operands[-1])
+        case Kind.LAMBDA:
+            return closures.closure(context, node)
+        case Kind.NAME if node.referenced and node.referenced.kind in FUNCTIONS:
+            return closures.address_of(node.referenced)
+        case Kind.NAME if node.operands and not isinstance(type_of(node), Scalar):
+            return value(context, node.operands[-1])
         case Kind.NAME if _is_template_argument(node):
             return evaluated(node)
         case Kind.UNARY if node.operator != "*":
@@ -117,7 +129,7 @@ def _value(context: Context, node: Node) -> Value:
 
 
 def _is_template_argument(name: Node) -> bool:
-    return name.referenced is None or name.referenced.kind not in (*VARIABLES, Kind.ENUMERATOR)
+    return bool(name.operands) or name.referenced is None or name.referenced.kind not in (*VARIABLES, Kind.ENUMERATOR)
 
 
 def _implicit(context: Context, node: Node) -> Value:
@@ -128,44 +140,36 @@ def _implicit(context: Context, node: Node) -> Value:
     return _cast(context, node, node.operands[0])
 
 
-def _is_array(node: Node) -> bool:
-    """A parameter that is written as an array is a pointer, whatever libclang says of it and of its uses."""
-    if not is_array(node.type):
-        return False
-    if node.kind is Kind.NAME and node.referenced and node.referenced.kind is Kind.PARAMETER:
-        return is_reference(node.referenced.type)
-    if node.kind is Kind.PARENTHESES or (node.kind is Kind.IMPLICIT and node.operands):
-        return _is_array(node.operands[0])
-    if node.kind is Kind.CONDITIONAL:
-        return all(map(_is_array, node.operands[1:]))
-    return node.kind in (Kind.NAME, Kind.MEMBER, Kind.SUBSCRIPT, Kind.CALL, Kind.STRING_LITERAL) or (
-        node.kind is Kind.UNARY and node.operator == "*"
-    )
-
-
-def adjusted_type(node: Node) -> Type:
-    return POINTER if is_array(node.type) and not _is_array(node) else type_of(node)
-
-
 def _cast(context: Context, node: Node, operand: Node) -> Value:
     type = adjusted_type(node)
     if type == VOID:
         perform(context, operand)
         return NOTHING
-    if _is_array(operand):
+    if operand.bare.kind is Kind.STRING_LITERAL:
+        return _TEXT
+    if is_true_array(operand):
         return _decayed(context, place(context, operand))
     source = value(context, operand)
     if type == POINTER:
         if isinstance(source, Expr):
             return NULL if build.is_const(source, 0) else as_pointer(source)
         changes = isinstance(source, Pointer | Either) and pointee_of(node) not in (VOID, pointee_of(operand))
-        return context.buffers.retyped(as_pointer(source), pointee_of(node)) if changes else source
+        return _retyped(context, source, pointee_of(node)) if changes else source
+    if type is BOOL and adjusted_type(operand) == POINTER:
+        return operations.is_set(context, source)
     if type == type_of(operand) and not isinstance(type, Scalar):
         return source
-    converted = convert(as_expr(source), type)
+    converted = (opencl.narrowed if context.unit.options.opencl else convert)(as_expr(source), type)
     if operand.kind is Kind.NAME and operand.referenced and operand.referenced.kind is Kind.ENUMERATOR:
         return context.constants.with_name(operand.referenced, converted)
     return converted
+
+
+def _retyped(context: Context, pointer: Value, pointee: Type) -> Value:
+    if isinstance(pointer, Either):
+        sides = (_retyped(context, side, pointee) for side in (pointer.first, pointer.second))
+        return Either(pointer.condition, *sides)
+    return context.buffers.retyped(pointer, pointee) if isinstance(pointer, Pointer) else pointer
 
 
 def _decayed(context: Context, array: Place) -> Value:
@@ -179,6 +183,10 @@ def _decayed(context: Context, array: Place) -> Value:
 def _unary(context: Context, node: Node) -> Value:
     (operand,) = node.operands
     match node.operator:
+        case "&" if (
+            operand.bare.referenced and operand.bare.kind is Kind.NAME and operand.bare.referenced.kind in FUNCTIONS
+        ):
+            return value(context, operand)
         case "&":
             return flattened(places.address_of(place(context, operand)))
         case "+" | "__extension__":
@@ -189,8 +197,11 @@ def _unary(context: Context, node: Node) -> Value:
             inner = number(context, operand)
             if node.operator == "-" and isinstance(inner, Const) and inner.name is None:
                 return build.const(-inner.value, inner.type)
-            return Apply(Operator.NEG if node.operator == "-" else Operator.BIT_NOT, (inner,), inner.type)
-        case step if step in _STEPS:
+            operator = Operator.NEG if node.operator == "-" else Operator.BIT_NOT
+            if isinstance(inner.type, Vector):
+                return lane_by_lane(lambda lane: Apply(operator, (lane,), lane.type), inner.type, inner)
+            return Apply(operator, (inner,), inner.type)
+        case step if step in STEPS:
             return _assign(context, node)[1]
     raise Unsupported(f"the operator `{node.operator}` is not supported")
 
@@ -217,10 +228,6 @@ def _logical(context: Context, node: Node) -> Value:
     return flow.fork(left, *((right, decided) if is_and else (decided, right)), context.span(node))
 
 
-def is_assignment(node: Node) -> bool:
-    return node.kind is Kind.COMPOUND_ASSIGNMENT or node.operator in ("=", *_STEPS)
-
-
 def _assign(context: Context, node: Node) -> tuple[Place, Value]:
     """As C++17 has it, the right side is evaluated first."""
     left = node.operands[0]
@@ -235,37 +242,6 @@ def _assign(context: Context, node: Node) -> tuple[Place, Value]:
     return target, old if node.operator.startswith("_") else new
 
 
-def is_lvalue(node: Node) -> bool:
-    """libclang does not say, and shows the cast that reads an lvalue like one that only adds `const`."""
-    match node.kind:
-        case Kind.NAME:
-            return node.referenced is not None and node.referenced.kind in VARIABLES
-        case Kind.SUBSCRIPT | Kind.MEMBER:
-            return True
-        case Kind.PARENTHESES:
-            return is_lvalue(node.operands[0])
-        case Kind.IMPLICIT if len(node.operands) == 1:
-            (operand,) = node.operands
-            qualified = node.type.is_const_qualified() or node.type.is_volatile_qualified()
-            stays = qualified or isinstance(type_of(node), Struct | Vector)
-            return stays and not is_array(node.type) and is_lvalue(operand) and _is_same_type(node, operand)
-        case Kind.UNARY:
-            return node.operator in ("*", "++", "--")
-        case Kind.BINARY | Kind.COMPOUND_ASSIGNMENT:
-            return is_assignment(node) or (node.operator == "," and is_lvalue(node.operands[1]))
-        case Kind.CONDITIONAL:
-            return all(map(is_lvalue, node.operands[1:]))
-        case Kind.CALL:
-            return node.referenced is not None and is_reference(node.referenced.result_type)
-    # Only a cast to a reference takes its operand unread.
-    return node.kind in CASTS and type_of(node) != VOID and is_lvalue(node.operands[-1])
-
-
-def _is_same_type(first: Node, second: Node) -> bool:
-    """`long` and `long long` are one type in the IR, but a reference to one does not bind to the other."""
-    return first.type._kind_id == second.type._kind_id and type_of(first) == type_of(second)
-
-
 def place(context: Context, node: Node) -> Place:
     with located(context, node):
         found = _place(context, node)
@@ -278,14 +254,23 @@ def _place(context: Context, node: Node) -> Place:
     if node.kind is Kind.NAME and node.referenced and not _is_template_argument(node):
         return context.frame.places.get(node.referenced) or context.outside(context, node)
     if not is_lvalue(node):
-        if node.kind is Kind.IMPLICIT and node.operands and _is_array(node):
+        if node.kind is Kind.IMPLICIT and node.operands and is_true_array(node):
             return place(context, node.operands[0])
         return Fixed(type_of(node), value(context, node))
     match node.kind:
+        case Kind.IMPLICIT if opencl.is_lane(node):
+            return places.part(context, owner(context, node), opencl.lane_of(context.unit, node))
+        case Kind.SUBSCRIPT if isinstance(type_of(node.operands[0]), Vector):
+            lane = int(evaluated(node.operands[1]).value) % len(LANE_NAMES)
+            return places.part(context, place(context, node.operands[0]), LANE_NAMES[lane])
         case Kind.PARENTHESES | Kind.IMPLICIT:
             return place(context, node.operands[0])
         case Kind.MEMBER if node.referenced and node.referenced.kind is Kind.FIELD:
             return places.part(context, owner(context, node), node.name)
+        case Kind.MEMBER if node.referenced and node.referenced.kind in (Kind.VARIABLE, Kind.ENUMERATOR):
+            for base in node.operands:
+                perform(context, base)
+            return context.outside(context, node)
         case Kind.SUBSCRIPT:
             left, right = ((operand, value(context, operand)) for operand in node.operands)
             return places.dereference(operations.binary(context, "+", left, right), type_of(node))

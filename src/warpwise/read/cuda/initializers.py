@@ -12,7 +12,7 @@ from warpwise.ir.arithmetic import value_of
 from warpwise.ir.exprs import Const, Var
 from warpwise.ir.ops import FULL_UNROLL, For, Span
 from warpwise.ir.types import I32, Array, Scalar, Struct, Type, Vector
-from warpwise.read.cuda import expressions, places
+from warpwise.read.cuda import expressions, objects, places
 from warpwise.read.cuda.constants import evaluated, folded
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import Kind, Node
@@ -27,16 +27,20 @@ def is_default_construction(initializer: Node) -> bool:
     """What clang gives `Point p;`, which leaves a plain struct as it finds it."""
     callee = initializer.referenced
     constructs = initializer.kind is Kind.CALL and callee is not None and callee.kind is Kind.CONSTRUCTOR
-    return constructs and not initializer.children and initializer.type.is_pod()
+    is_trivial = callee is not None and callee.cursor.is_default_method() and initializer.type.is_pod()
+    return constructs and is_trivial and not initializer.children
 
 
 def initialize(context: Context, place: Place, initializer: Node, span: Span) -> None:
     if initializer.bare.kind is not Kind.INIT_LIST:
         places.write(context, place, _converted(context, initializer, place.type), span)
         return
+    entries = list(_entries(place.type, initializer.bare, ()))
     if not isinstance(place.type, Scalar) and not initializer.bare.type.is_pod():
-        raise Unsupported("a struct with constructors or default values is not supported")
-    for path, type, given in _entries(place.type, initializer.bare, ()):
+        objects.require_plain_copies(initializer.bare.type, initializer.tree)
+        if any(given is None for _, _, given in entries):
+            raise Unsupported("braces that leave members to their constructors or default values are not supported")
+    for path, type, given in entries:
         target = reduce(lambda whole, key: places.part(context, whole, key), path, place)
         if given is None:
             _clear(context, target, span)
@@ -64,6 +68,8 @@ def _converted(context: Context, node: Node, type: Type) -> Value:
     value = expressions.value(context, node)
     if isinstance(type, Scalar):
         return convert(as_expr(value), type)
+    if type != POINTER and type_of(node) != type:
+        raise Unsupported("a conversion within braces is not supported")
     return NULL if type == POINTER and isinstance(value, Const) else value
 
 
@@ -88,11 +94,17 @@ def _take(
         yield path, type, None
     elif items[0].kind is Kind.INIT_LIST and not (within_own_braces and is_aggregate):
         yield from _entries(type, items.popleft(), path)
-    elif not is_aggregate or (items[0].kind is not Kind.INIT_LIST and type_of(items[0]) == type):
+    elif not is_aggregate or _is_whole(items[0], type):
         yield path, type, items.popleft()
     else:
         for key, inner in members(type):
             yield from _take(inner, items, (*path, key))
+
+
+def _is_whole(item: Node, type: Type) -> bool:
+    """A half is no aggregate, so a number beside it is converted, and is not its bits."""
+    is_half = isinstance(type, Struct) and [field.name for field in type.fields] == ["__bits"]
+    return is_half or (item.kind is not Kind.INIT_LIST and type_of(item) == type)
 
 
 def _is_zero(item: Node) -> bool:

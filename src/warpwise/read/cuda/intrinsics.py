@@ -20,13 +20,15 @@ from warpwise.ir.ops import (
     Vote,
     VoteKind,
 )
-from warpwise.ir.types import BOOL, U32, Type
-from warpwise.read.cuda import expressions, places
+from warpwise.ir.types import BOOL, U32, Scalar, Type, Vector
+from warpwise.read.cuda import expressions, opaque, opencl, places
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.reinterpret import reinterpreted
 from warpwise.read.cuda.syntax import Kind, Node
-from warpwise.read.cuda.types import TEXEL, convert, type_of
-from warpwise.read.cuda.values import NOTHING, Memory, Value, as_pointer
+from warpwise.read.cuda.types import TEXEL, VOID, convert, is_array, lane_by_lane, pointee_of, type_of
+from warpwise.read.cuda.unit import in_prelude
+from warpwise.read.cuda.values import NOTHING, LocalPointer, Memory, Pointer, Unusable, Value, as_pointer
 
 # Those that the IR calls as <cmath> does.
 _SAME_NAME = (
@@ -108,7 +110,10 @@ _SHUFFLES = {
 }
 _VOTES = {"__ballot_sync": VoteKind.BALLOT, "__any_sync": VoteKind.ANY, "__all_sync": VoteKind.ALL}
 _FENCES = {"__threadfence_block": Scope.BLOCK, "__threadfence": Scope.DEVICE, "__threadfence_system": Scope.SYSTEM}
-_HINTED_LOADS, _HINTED_STORES = ("__ldcs", "__ldcg"), ("__stcs", "__stcg")
+_HINTED_LOADS, _HINTED_STORES = (
+    ("__ldcs", "__ldcg", "__ldca", "__ldlu", "__ldcv"),
+    ("__stcs", "__stcg", "__stwb", "__stwt"),
+)
 _CONSTANTS = ("__builtin_inf", "__builtin_inff", "__builtin_nanf", "__builtin_huge_val", "__builtin_huge_valf")
 
 
@@ -117,8 +122,19 @@ def is_intrinsic(name: str) -> bool:
     return name in _UNIFORM or name in _MIXED or name in _ROUNDED
 
 
-def intrinsic(context: Context, name: str, call: Node) -> Value:
-    flow, type, span = context.flow, type_of(call), context.span(call)
+def intrinsic(context: Context, callee: Node, call: Node) -> Value:
+    flow, name, type, span = context.flow, callee.name, type_of(call), context.span(call)
+    if name.startswith("atomic") and name.endswith(("_block", "_system")):
+        context.unplaceable, name = f"the scope of `{name}` would be lost", name.rpartition("_")[0]
+    if context.unit.options.opencl:
+        if (found := _opencl(context, name, call)) is not None:
+            return found
+        name = opencl.CUDA_NAMES.get(name, name)
+    if name in _SPECIAL:
+        return _SPECIAL[name](context, call)
+    is_number = isinstance(type, Scalar)
+    if callee.scopes or (name in (*_ATOMICS, *_SHUFFLES) and not is_number):
+        return _unmodelled(context, callee, call)
     if name in _CONSTANTS:
         return evaluated(call)
     if name in (*_HINTED_LOADS, *_HINTED_STORES):
@@ -154,11 +170,87 @@ def intrinsic(context: Context, name: str, call: Node) -> Value:
     elif is_intrinsic(name) or name.startswith("make_"):
         return _pure(name, operands(), type)
     else:
-        raise Unsupported(f"the function `{name}` is not supported")
+        return _unmodelled(context, callee, call)
     return NOTHING
 
 
+def _opencl(context: Context, name: str, call: Node) -> Value | None:
+    if name in opencl.WORK_ITEM:
+        return opencl.work_item(name, expressions.number(context, call.arguments[0]))
+    if name.startswith("as_"):
+        (argument,) = call.arguments
+        return reinterpreted(expressions.value(context, argument), type_of(argument), type_of(call))
+    if name in ("barrier", "work_group_barrier"):
+        context.flow.ops.append(Barrier(span=context.span(call)))
+    elif name.endswith("mem_fence"):
+        context.flow.ops.append(Fence(Scope.DEVICE, span=context.span(call)))
+    else:
+        return None
+    return NOTHING
+
+
+def _unmodelled(context: Context, callee: Node, call: Node) -> Value:
+    if not in_prelude(callee) or callee.name in ("malloc", "free"):
+        raise Unsupported(f"the function `{callee.name}` is not supported")
+    return opaque.call(context, call, callee)
+
+
+def _print(context: Context, call: Node) -> Value:
+    context.unplaceable = "its `printf` would be lost"
+    for argument in call.arguments:
+        expressions.value(context, argument)
+    return Unusable("the result of `printf` is not supported")
+
+
+def _audit_only(context: Context, call: Node) -> Value:
+    context.unplaceable = call.arguments[0].bare.name.strip('"')
+    return NOTHING
+
+
+def _hint(context: Context, call: Node) -> Value:
+    """It tells the compiler something about its first operand, and gives that back."""
+    context.unplaceable = f"its `{call.name}` would be lost"
+    return NOTHING if type_of(call) == VOID else expressions.value(context, call.arguments[0])
+
+
+def _copy_bytes(context: Context, call: Node) -> Value:
+    """Only from the start of one variable to all of another, which is how C++ reinterprets a value."""
+    target, source = (expressions.value(context, argument) for argument in call.arguments[:2])
+    size, (into, out_of) = call.arguments[2].evaluate(), map(_pointed_at, call.arguments[:2])
+    if size != into.size or size > out_of.size or not all(_is_private(context, each) for each in (target, source)):
+        opaque.result(
+            context, "memcpy", [target, source, expressions.value(context, call.arguments[2])], VOID, context.span(call)
+        )
+        return target
+    value = places.read(context, places.dereference(source, out_of), context.span(call))
+    places.write(context, places.dereference(target, into), reinterpreted(value, out_of, into), context.span(call))
+    return target
+
+
+def _pointed_at(argument: Node) -> Type:
+    pointer = argument.bare
+    return type_of(pointer) if is_array(pointer.type) else pointee_of(pointer)
+
+
+def _is_private(context: Context, pointer: Value) -> bool:
+    if isinstance(pointer, Pointer):
+        return context.buffers.bindings[pointer.slot].memory_class is MemoryClass.SCRATCH
+    return isinstance(pointer, LocalPointer)
+
+
+_SPECIAL = {
+    "printf": _print,
+    "memcpy": _copy_bytes,
+    "__audit_only": _audit_only,
+    **dict.fromkeys(("__builtin_assume_aligned", "__builtin_assume", "__builtin_expect"), _hint),
+}
+
+
 def _pure(name: str, operands: tuple[Expr, ...], type: Type) -> Expr:
+    if name in _UNIFORM and isinstance(type, Vector):
+        return lane_by_lane(lambda *lanes: _pure(name, lanes, type.element), type, *operands)
+    if name in ("isnan", "isinf", "isfinite"):  # OpenCL's give an int
+        return convert(Apply(_MIXED[name], operands, BOOL), type)
     if name in _UNIFORM:
         return Apply(_UNIFORM[name], tuple(convert(operand, type) for operand in operands), type)
     if name in _ROUNDED:
@@ -168,11 +260,12 @@ def _pure(name: str, operands: tuple[Expr, ...], type: Type) -> Expr:
 
 def _access(context: Context, name: str, call: Node) -> Value:
     type, span = type_of(call.arguments[1] if name in _HINTED_STORES else call), context.span(call)
-    place = Memory(type, as_pointer(expressions.value(context, call.arguments[0])))
+    pointer = expressions.value(context, call.arguments[0])
+    place = Memory(type, as_pointer(pointer)) if name in _ATOMICS else places.dereference(pointer, type)
     if name in _HINTED_STORES:
         places.write(context, place, expressions.value(context, call.arguments[1]), span)
         return NOTHING
-    if name not in _ATOMICS:
+    if name not in _ATOMICS or not isinstance(place, Memory):
         return places.read(context, place, span, read_only_path=name == "__ldg")
     *expected, value = (expressions.number(context, argument) for argument in call.arguments[1:])
     result, address = context.flow.temporary(type), places.written_address(context, place)
@@ -181,7 +274,8 @@ def _access(context: Context, name: str, call: Node) -> Value:
 
 
 def _fetch(context: Context, call: Node) -> Value:
-    type, texture = type_of(call), as_pointer(expressions.value(context, call.arguments[0]))
+    type, handle = type_of(call), expressions.value(context, call.arguments[0])
+    texture = as_pointer(handle)
     binding = context.buffers.bindings[texture.slot]
     if binding.memory_class is not MemoryClass.TEXTURE or binding.element_type not in (TEXEL, type):
         raise Unsupported(f"`{binding.name}` is fetched from, but is not a texture of one type")

@@ -6,31 +6,42 @@ from dataclasses import replace
 
 from warpwise.errors import Unsupported
 from warpwise.ir.exprs import Var
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Visibility
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin, Visibility
 from warpwise.ir.ops import Exit, Region
 from warpwise.ir.types import U8, Array, Scalar
-from warpwise.read.cuda import expressions, places, printed, statements, variables
+from warpwise.read.cuda import expressions, opencl, places, printed, statements, variables
 from warpwise.read.cuda.constants import Constants
 from warpwise.read.cuda.context import Context, Frame
 from warpwise.read.cuda.dependencies import trusted_dependencies
 from warpwise.read.cuda.placement import obstacle, placement, top_of_body
 from warpwise.read.cuda.prune import prune
-from warpwise.read.cuda.syntax import ClangType, Kind, Node
-from warpwise.read.cuda.types import POINTER, TEXEL, VOID, is_array, is_reference, members, parameter_type, translate
+from warpwise.read.cuda.syntax import ClangType, Node
+from warpwise.read.cuda.types import (
+    POINTER,
+    TEXEL,
+    VOID,
+    has_hidden_field,
+    is_array,
+    is_reference,
+    members,
+    parameter_type,
+    translate,
+)
 from warpwise.read.cuda.unit import Unit
 from warpwise.read.cuda.values import Value
 from warpwise.read.source import SourceKernel
 
 
-def read_kernel(unit: Unit, kernel: Node) -> SourceKernel:
-    if kernel.kind is Kind.FUNCTION_TEMPLATE or kernel.cursor.get_num_template_arguments() > 0:
-        raise Unsupported("kernel templates are not supported yet")
+def read_kernel(unit: Unit, kernel: Node, name: str) -> SourceKernel:
     dependencies = trusted_dependencies(unit, kernel)
     if kernel.body is None:
         raise Unsupported("its body does not compile")
+    if unit.options.opencl:
+        opencl.require_single_lanes(kernel)
     constants = Constants(unit, top_of_body(unit, kernel))
-    pinned = constants.pin(dependencies)
-    context = Context(unit, kernel, constants, Frame(kernel), variables.device_variable)
+    unplaceable = obstacle(unit, kernel, dependencies.declarations)
+    pinned = () if kernel.template else constants.pin(dependencies)
+    context = Context(unit, kernel, constants, Frame(kernel), variables.device_variable, unplaceable=unplaceable)
     scalars: list[Var] = []
     values = [_parameter(context, parameter, at, scalars) for at, parameter in enumerate(kernel.arguments)]
     for parameter, value in zip(kernel.arguments, values, strict=True):
@@ -40,14 +51,20 @@ def read_kernel(unit: Unit, kernel: Node) -> SourceKernel:
             context.frame.places[parameter] = place
     statements.statement(context, kernel.body)
     descriptor = KernelDescriptor(
-        kernel.name,
+        name,
         tuple(context.buffers.bindings),
         tuple(scalars),
         prune(Region(tuple(context.flow.ops), (), Exit.YIELD)),
+        workgroup_size=opencl.required_block(kernel) if unit.options.opencl else None,
         max_threads=_launch_bound(context),
         span=unit.main.span(kernel.location.start, kernel.location.start + len(kernel.name.encode())),
     )
-    if unplaceable := obstacle(unit, kernel, dependencies.declarations) or context.unplaceable:
+    hidden = [binding.name for binding in descriptor.bindings if has_hidden_field(binding.element_type)]
+    if hidden := hidden + [scalar.name.split(".")[0] for scalar in scalars if scalar.name and ".__" in scalar.name]:
+        context.unplaceable = (
+            context.unplaceable or f"`{hidden[0]}` has one of CUDA's own types, which cannot be written"
+        )
+    if unplaceable := unplaceable or context.unplaceable:
         return SourceKernel(descriptor, unplaceable=unplaceable)
     return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned))
 
@@ -93,6 +110,11 @@ def _buffer(context: Context, name: str, pointee: ClangType, qualified: ClangTyp
         restrict=restrict,
         volatile=qualified.is_volatile_qualified(),
     )
+    if (space := opencl.address_space(qualified)) is MemoryClass.SHARED:
+        binding = replace(binding, memory_class=space, origin=Origin.KERNEL)
+        context.unplaceable = f"its `__local` parameter `{name}` would be lost"
+    elif space:
+        binding = replace(binding, memory_class=space, visibility=Visibility.READ_ONLY)
     if element == TEXEL:
         binding = replace(binding, memory_class=MemoryClass.TEXTURE, visibility=Visibility.READ_ONLY)
     return context.buffers.bind(name, lambda slot: replace(binding, slot=slot))

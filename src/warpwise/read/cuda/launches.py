@@ -42,6 +42,19 @@ class Launches:
         mentions = self._host.mentions.of_function(kernel)
         return tuple(self._launch(kernel, mention) for mention in mentions if mention.call or not _is_query(mention))
 
+    def lost(self, kernel: Node, mentions: Sequence[Mention]) -> tuple[FoundLaunch, ...]:
+        """Of an instantiation that shows only in another parse, in which those mentions were found."""
+        found = []
+        for where in (mention.where for mention in mentions if mention.where.file == self._unit.file):
+            line, site = self._unit.main.line(where.start), self._sites.get(where.start)
+            if site and len(site.arguments) == len(kernel.arguments) and not self._is_in_template(site):
+                (parse, host), count = self._taken_apart, len(site.configuration)
+                operands = parse.operands(site)
+                found.append(_read(host, kernel, line, site, operands[:count], operands[count:]))
+            else:
+                found.append(FoundLaunch(line))
+        return tuple(found)
+
     def _launch(self, kernel: Node, mention: Mention) -> FoundLaunch:
         in_main = mention.where.file == self._unit.file
         line = self._unit.main.line(mention.where.start) if in_main else 0
@@ -52,9 +65,10 @@ class Launches:
         if call and configuration and len(call.arguments) == len(kernel.arguments):
             found = _read(self._host, kernel, line, site, configuration, call.arguments)
         # An earlier launch that was lost also hides what became of the variables in it.
-        if site and not (found.grid and found.block) and self._has_lost_launch and not self._is_overloaded(kernel):
+        is_this_kernel = not self._is_overloaded(kernel) or (kernel.template and call)
+        if site and not (found.grid and found.block) and self._has_lost_launch and is_this_kernel:
             (parse, host), count = self._taken_apart, len(site.configuration)
-            if any(operands := parse.operands(site)):
+            if any(operands := parse.operands(site)) and not self._is_in_template(site):
                 found = _read(host, kernel, line, site, operands[:count], operands[count:])
         return (
             replace(found, text=self._text(kernel, site))
@@ -62,13 +76,23 @@ class Launches:
             else found
         )
 
+    def _is_in_template(self, site: Site) -> bool:
+        where = Extent(self._unit.file, site.name, site.name)
+        return any(node.is_pattern for node in self._unit.declarations if node.extent.holds(where))
+
     def _text(self, kernel: Node, site: Site) -> LaunchText | None:
         unit, text = self._unit, self._unit.main
         around = (node for node in unit.declarations if node.extent.holds(Extent(unit.file, site.name, site.name)))
         on_device = any(node.has(Kind.GLOBAL_ATTRIBUTE) or node.has(Kind.DEVICE_ATTRIBUTE) for node in around)
         is_imported = re.search(rb"\busing\s[\w\s:]*::\s*%s\s*;" % re.escape(kernel.name.encode()), unit.contents)
         is_plain = unit.contents.startswith(kernel.name.encode(), site.name) and all(site.configuration)
-        if on_device or is_imported or not is_plain or text.between(site.start, site.end, Lexeme.DIRECTIVE):
+        if (
+            kernel.template
+            or on_device
+            or is_imported
+            or not is_plain
+            or text.between(site.start, site.end, Lexeme.DIRECTIVE)
+        ):
             return None
         ranges = tuple((tokens[0].start, tokens[-1].end) for tokens in site.configuration)
         opening = text.code[text.code_index(ranges[-1][1]) + len(">>>")]

@@ -13,6 +13,7 @@ from warpwise.ir.types import BOOL, I32, I64, Array, Scalar
 from warpwise.ir.walk import results, uses
 from warpwise.read.cuda import expressions, printed, statements, variables
 from warpwise.read.cuda.buffers import flattened
+from warpwise.read.cuda.categories import is_assignment
 from warpwise.read.cuda.context import Context, Escape, LoopFacts, LoopTarget
 from warpwise.read.cuda.flow import rename
 from warpwise.read.cuda.syntax import Kind, Node
@@ -160,7 +161,7 @@ class _Attempt:
     def _find_counter(self) -> tuple[Node | None, Cell | None]:
         """Prefers one that the condition tests."""
         tested = {node.referenced for node in self.source.condition.walk()} if self.source.condition else set()
-        steps = [step for step in self.source.steps if expressions.is_assignment(step)]
+        steps = [step for step in self.source.steps if is_assignment(step)]
         for step in sorted(steps, key=lambda step: step.operands[0].bare.referenced not in tested):
             name = step.operands[0].bare
             cell = (

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
+from warpwise.read.cuda.library import is_built_in
 from warpwise.read.cuda.syntax import FUNCTIONS, RECORDS, VARIABLES, Extent, Kind, Node
 from warpwise.read.cuda.text import Lexeme, Token
 from warpwise.read.cuda.types import is_dependent
-from warpwise.read.cuda.unit import PRELUDE, Unit
+from warpwise.read.cuda.unit import Unit
 
 # Not just any node: clang puts an empty statement where it drops the body of an `if`.
 _DECLARATIONS = frozenset({*FUNCTIONS, *VARIABLES, *RECORDS, Kind.FIELD, Kind.ENUMERATOR, Kind.TYPE_REFERENCE})
@@ -29,11 +29,6 @@ class Mentions:
         self._names: dict[Node, list[Node]] = {}
         self._spellings: dict[str, set[str]] = {}
 
-    @cached_property
-    def _macro_words(self) -> dict[str, list[str]]:
-        used = {expansion.name for expansion in self.unit.expansions.values()}
-        return {name: self.unit.through_macros([name]) for name in used}
-
     def names_in(self, declaration: Node) -> list[Node]:
         if declaration not in self._names:
             nodes = list(declaration.walk())
@@ -50,7 +45,7 @@ class Mentions:
     def tokens(self, name: str, within: Extent) -> Iterator[tuple[int, Extent]]:
         """The name, and the macros that hold it, each with its index in its file's code."""
         if name not in self._spellings:
-            self._spellings[name] = {name, *(macro for macro, words in self._macro_words.items() if name in words)}
+            self._spellings[name] = {name, *(macro for macro, words in self.unit.macro_words.items() if name in words)}
         text, spellings = self.unit.text(within.file), self._spellings[name]
         if any(spelling.encode() in text.raw for spelling in spellings):
             for at in range(text.code_index(within.start), text.code_index(within.end)):
@@ -61,7 +56,8 @@ class Mentions:
     def of_function(self, function: Node) -> list[Mention]:
         """In the file and its headers, apart from its own declarations."""
         found = []
-        for file in {self.unit.file, *self.unit.tree.headers} - {PRELUDE}:
+        files = {self.unit.file, str(self.unit.options.through or self.unit.file), *self.unit.tree.headers}
+        for file in (file for file in files if not is_built_in(file)):
             text = self.unit.text(file)
             for at, where in self.tokens(function.name, Extent(file, 0, len(text.raw))):
                 before = tuple(text.code[max(at - 16, 0) : at])
@@ -87,13 +83,20 @@ class Mentions:
     def _calls(self, function: Node, where: Extent) -> list[Node | None]:
         around = next((node for node in self.unit.declarations if node.extent.holds(where)), None)
         if around is None:
-            return [None]
-        names = [name for name in self.names_in(around) if name.location == where and name.name == function.name]
+            return [] if self._is_explicit_instantiation(where) else [None]
+        bodies = [node for node in self.unit.instantiated if node.extent.holds(where)] or [around]
+        written = (name for body in bodies for name in self.names_in(body))
+        names = [name for name in written if name.location == where and name.name == function.name]
         if not names:
             declares = any(node.location == where and node.kind in _DECLARATIONS for node in around.walk())
             return [] if declares else [None]
         own = (name for name in names if name.referenced is None or _may_be(name.referenced, function))
         return [self._call_of(name) for name in own]
+
+    def _is_explicit_instantiation(self, where: Extent) -> bool:
+        text = self.unit.text(where.file)
+        before = (token.text for token in reversed(text.code[: text.code_index(where.start)]))
+        return next((word for word in before if word in ("template", ";", "{", "}")), None) == "template"
 
     def _call_of(self, name: Node) -> Node | None:
         call = next((node for node in self.ancestors(name) if node.bare is not name), None)

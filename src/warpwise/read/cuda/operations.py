@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Expr
+from warpwise.ir.exprs import Const, Expr
+from warpwise.ir.kernel import Origin
 from warpwise.ir.operators import COMPARISONS, Operator
+from warpwise.ir.types import Type, Vector
+from warpwise.read.cuda import opencl
 from warpwise.read.cuda.context import Context
+from warpwise.read.cuda.stored_pointers import is_loaded
 from warpwise.read.cuda.syntax import Node
-from warpwise.read.cuda.types import common_type, convert, pointee_of, promoted
-from warpwise.read.cuda.values import Either, Value, as_expr, as_pointer
+from warpwise.read.cuda.types import common_type, convert, lane_by_lane, pointee_of, promoted
+from warpwise.read.cuda.values import NULL, Either, LocalPointer, Place, Punned, Value, as_expr, as_pointer
 
 _OPERATORS = {
     "+": Operator.ADD,
@@ -29,6 +35,7 @@ _OPERATORS = {
     ">": Operator.GT,
     ">=": Operator.GE,
 }
+_MOST_PARTS = 16
 Operand = tuple[Node, Value]
 
 
@@ -37,12 +44,23 @@ def binary(context: Context, spelling: str, left: Operand, right: Operand) -> Va
         raise Unsupported(f"the operator `{spelling}` is not supported")
     operator = _OPERATORS[spelling]
     if isinstance(left[1], Expr) and isinstance(right[1], Expr):
+        vector = next((each.type for each in (left[1], right[1]) if isinstance(each.type, Vector)), None)
+        if vector and operator in (*COMPARISONS, Operator.SHL, Operator.SHR):
+            raise Unsupported(f"`{spelling}` on vectors is not supported")
+        if vector:
+            return lane_by_lane(partial(_arithmetic, operator), vector, left[1], right[1])
+        if context.unit.options.opencl and operator in (Operator.SHL, Operator.SHR):
+            count = convert(right[1], promoted(build.scalar_type(right[1])))
+            return _arithmetic(operator, left[1], opencl.shift_count(count, promoted(build.scalar_type(left[1]))))
         return _arithmetic(operator, left[1], right[1])
+    if operator in (Operator.EQ, Operator.NE) and NULL in (left[1], right[1]):
+        found = is_set(context, right[1] if left[1] is NULL else left[1])
+        return found if operator is Operator.NE else build.negate(found)
     (node, pointer), (_, other) = (right, left) if isinstance(left[1], Expr) else (left, right)
     if isinstance(other, Expr) and operator in (Operator.ADD, Operator.SUB):
         if build.is_const(other, 0):
             return pointer
-        return _advanced(context, pointer, other, pointee_of(node).size, operator is Operator.SUB)
+        return _advanced(context, pointer, other, pointee_of(node), operator is Operator.SUB)
     if operator is not Operator.SUB and operator not in COMPARISONS:
         return _arithmetic(operator, as_expr(left[1]), as_expr(right[1]))
     first, second, unit = context.buffers.positions(as_pointer(left[1]), as_pointer(right[1]))
@@ -52,11 +70,47 @@ def binary(context: Context, spelling: str, left: Operand, right: Operand) -> Va
     return distance if unit == stride else build.binary(Operator.DIV, build.mul(distance, unit), stride)
 
 
-def _advanced(context: Context, pointer: Value, distance: Expr, stride: int, backwards: bool) -> Value:
+def is_set(context: Context, pointer: Value) -> Expr:
+    """Every launch that warpwise makes passes a buffer for each parameter."""
     if isinstance(pointer, Either):
-        moved = (_advanced(context, each, distance, stride, backwards) for each in (pointer.first, pointer.second))
+        return build.select(pointer.condition, is_set(context, pointer.first), is_set(context, pointer.second))
+    if pointer is NULL:
+        return build.FALSE
+    if not isinstance(pointer, LocalPointer):
+        binding = context.buffers.bindings[as_pointer(pointer).slot]
+        if is_loaded(binding):
+            raise Unsupported("testing a pointer that was kept in memory for null is not supported")
+        if binding.origin is Origin.PARAMETER:
+            context.unplaceable = f"it tests `{binding.name}` for null, and was read for a buffer being passed"
+    return build.TRUE
+
+
+def _advanced(context: Context, pointer: Value, distance: Expr, pointee: Type, backwards: bool) -> Value:
+    if pointer is NULL:
+        return NULL
+    if isinstance(pointer, Either):
+        moved = (_advanced(context, each, distance, pointee, backwards) for each in (pointer.first, pointer.second))
         return Either(pointer.condition, *moved)
-    return context.buffers.advance(as_pointer(pointer), distance, stride, backwards)
+    if isinstance(pointer, LocalPointer):
+        return _within_variable(pointer.place, distance, pointee, backwards)
+    return context.buffers.advance(as_pointer(pointer), distance, pointee.size, backwards)
+
+
+def _within_variable(place: Place, distance: Expr, pointee: Type, backwards: bool) -> Value:
+    """`((float*)&v)[i]` chooses among the parts of `v`."""
+    whole, start = (place.place, place.offset) if isinstance(place, Punned) else (place, 0)
+    if isinstance(distance, Const):
+        return LocalPointer(
+            Punned(pointee, whole, start + int(distance.value) * pointee.size * (-1 if backwards else 1))
+        )
+    count = whole.type.size // max(pointee.size, 1)
+    if start or backwards or not 2 <= count <= _MOST_PARTS:
+        raise Unsupported("this arithmetic on the address of a local variable is not supported")
+    chosen: Value = LocalPointer(Punned(pointee, whole, 0))
+    for at in range(1, count):
+        is_here = build.binary(Operator.EQ, distance, at)
+        chosen = Either(is_here, LocalPointer(Punned(pointee, whole, at * pointee.size)), chosen)
+    return chosen
 
 
 def _arithmetic(operator: Operator, left: Expr, right: Expr) -> Expr:

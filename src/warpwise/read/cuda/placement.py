@@ -28,6 +28,8 @@ def top_of_body(unit: Unit, kernel: Node) -> int | None:
 
 def obstacle(unit: Unit, kernel: Node, dependencies: Iterable[Node]) -> str:
     """Why the kernel cannot be replaced, if it cannot."""
+    if kernel.template:
+        return "it is a template, and other instantiations share its text"
     if top_of_body(unit, kernel) is None:
         return "a macro spells it"
     for directive in unit.main.between(kernel.location.start, kernel.extent.end, Lexeme.DIRECTIVE):

@@ -11,11 +11,14 @@ from warpwise.ir.exprs import Apply, Expr
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Load, Span, Store
-from warpwise.ir.types import BOOL, Array, Foreign, Scalar, Type, Vector, innermost
+from warpwise.ir.types import BOOL, U32, Array, Foreign, Scalar, Struct, Type, Vector, innermost
+from warpwise.read.cuda import stored_pointers
 from warpwise.read.cuda.buffers import kept_in_variable
 from warpwise.read.cuda.context import Context
-from warpwise.read.cuda.types import POINTER, member, members, unreadable
+from warpwise.read.cuda.reinterpret import UNSIGNED, is_numeric, joined, overwritten, pieces
+from warpwise.read.cuda.types import CLOSURE, POINTER, member, members, unreadable
 from warpwise.read.cuda.values import (
+    NULL,
     Cell,
     Chosen,
     Either,
@@ -36,7 +39,7 @@ from warpwise.read.cuda.values import (
 
 def allocate(context: Context, key: Hashable, type: Type, name: str | None, align: int | None = None) -> Place:
     """A local variable. Arrays are memory, since their subscripts may vary; all else is taken apart."""
-    if isinstance(type, Scalar) or type == POINTER:
+    if isinstance(type, Scalar) or type in (POINTER, CLOSURE):
         return context.declare(key, Cell(type, name), blank(type))
     if isinstance(type, Array):
         if isinstance(innermost(type), Foreign):
@@ -58,6 +61,8 @@ def part(context: Context, whole: Place, key: str | int) -> Place:
         case Chosen():
             first, second = part(context, whole.first, key), part(context, whole.second, key)
             return Chosen(first.type, whole.condition, first, second)
+        case Punned(type, inner, offset):
+            return Punned(member(type, key).type, inner, offset + member(type, key).offset)
         case Fixed(type, value):
             position = [name for name, _ in members(type)].index(key)
             return Fixed(member(type, key).type, _split(value, type)[position])
@@ -71,17 +76,19 @@ def address_of(place: Place) -> Value:
 
 
 def dereference(pointer: Value, type: Type) -> Place:
+    if isinstance(pointer, Either) and NULL in (pointer.first, pointer.second):
+        return dereference(pointer.second if pointer.first is NULL else pointer.first, type)
     if isinstance(pointer, Either):
         return Chosen(type, pointer.condition, dereference(pointer.first, type), dereference(pointer.second, type))
     if not isinstance(pointer, LocalPointer):
         return Memory(type, as_pointer(pointer))
     place = pointer.place
-    if place.type == type:
+    if place.type == type and not isinstance(place, Punned):
         return place
-    both_numbers = all(isinstance(each, Scalar) and each is not BOOL for each in (type, place.type))
-    if both_numbers and type.size == place.type.size:
-        return Punned(type, place)
-    raise Unsupported("a cast that takes a local variable for another kind of thing is not supported")
+    whole, offset = (place.place, place.offset) if isinstance(place, Punned) else (place, 0)
+    if 0 <= offset <= whole.type.size - type.size and BOOL not in (type, place.type):
+        return Punned(type, whole, offset)
+    raise Unsupported("a cast that reaches beyond a local variable is not supported")
 
 
 def read(context: Context, place: Place, span: Span, read_only_path: bool = False) -> Value:
@@ -95,7 +102,14 @@ def read(context: Context, place: Place, span: Span, read_only_path: bool = Fals
             second = context.flow.aside(lambda: read(context, place.second, span, read_only_path))
             return context.flow.select(place.condition, first, second, span)
         case Punned():
-            return Apply(Operator.BITCAST, (as_expr(read(context, place.place, span)),), place.type)
+            return joined(pieces(read(context, place.place, span), place.place.type), place.type, place.offset)
+        case Memory() if place.type == POINTER:
+            return stored_pointers.load(context, place, span)
+        case Memory() if chunk := _chunk(context, place):
+            loads = [
+                (at, as_expr(read(context, each, span, read_only_path))) for at, each in _chunks(context, place, chunk)
+            ]
+            return joined([piece for at, loaded in loads for piece in pieces(loaded, chunk, at)], place.type)
         case Memory() if _moves_whole(place.type):
             result = context.flow.temporary(place.type)
             context.flow.ops.append(Load(result, context.buffers.address(place), read_only_path, span=span))
@@ -116,7 +130,14 @@ def write(context: Context, place: Place, value: Value, span: Span) -> Value:
             second = context.flow.aside(lambda: write(context, place.second, value, span))
             return context.flow.fork(place.condition, first, second, span)
         case Punned():
-            write(context, place.place, Apply(Operator.BITCAST, (as_expr(value),), place.place.type), span)
+            whole = place.place.type
+            kept = pieces(read(context, place.place, span), whole) if place.type.size < whole.size else []
+            write(context, place.place, joined(overwritten(kept, value, place.type, place.offset), whole), span)
+        case Memory() if place.type == POINTER:
+            stored_pointers.store(context, written_address(context, place), value, span)
+        case Memory() if chunk := _chunk(context, place):
+            for at, each in _chunks(context, place, chunk):
+                write(context, each, joined(pieces(value, place.type), chunk, at), span)
         case Memory() if _moves_whole(place.type):
             context.flow.ops.append(Store(written_address(context, place), as_expr(value), span=span))
         case Group(Vector()) if not _is_pack(value):
@@ -189,6 +210,25 @@ def _split(value: Value, type: Type) -> list[Value]:
 
 def _is_pack(value: Value) -> bool:
     return isinstance(value, Apply) and value.operator is Operator.PACK
+
+
+def _chunk(context: Context, place: Memory) -> Type | None:
+    """A struct that is aligned beyond its members' needs, like `half2`, moves in pieces as large as its alignment."""
+    type = place.type
+    if not isinstance(type, Struct) or context.buffers.bindings[place.pointer.slot].memory_class is MemoryClass.SCRATCH:
+        return None
+    size = min(type.align, 16)
+    if size <= max((field.type.align for field in type.fields), default=size) or not is_numeric(type):
+        return None
+    context.unplaceable = f"it copies a `{type.name}` whole, which would be written as arithmetic on bits"
+    return UNSIGNED[size] if size <= 4 else Vector(U32, size // 4)
+
+
+def _chunks(context: Context, place: Memory, chunk: Type) -> list[tuple[int, Memory]]:
+    offsets = range(0, place.type.size, chunk.size)
+    if len(offsets) == 1:
+        return [(0, Memory(chunk, place.pointer))]
+    return [(at, Memory(chunk, context.buffers.advance(place.pointer, build.const(at), 1))) for at in offsets]
 
 
 def _moves_whole(type: Type) -> bool:

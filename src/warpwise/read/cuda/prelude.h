@@ -1,5 +1,5 @@
 // What nvcc declares before it reads a file, and the parts of libc that kernels and launches use.
-// A function without a body gets its meaning from intrinsics.py.
+// A function without a body gets its meaning from intrinsics.py, or is opaque.
 
 #define __CUDACC__ 1
 #define __NVCC__ 1
@@ -18,7 +18,13 @@
 #define __forceinline__ __inline__ __attribute__((always_inline))
 #define __align__(n) __attribute__((aligned(n)))
 #define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __builtin_align__(n) __align__(n)
 #define __both__ __host__ __device__
+
+// nvcc takes `alignas` after `__shared__`, where clang takes only an attribute.
+template <unsigned long Bytes> constexpr unsigned long __alignment() { return Bytes; }
+template <class T> constexpr unsigned long __alignment() { return alignof(T); }
+#define alignas(...) __attribute__((aligned(__alignment<__VA_ARGS__>())))
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t, ssize_t, intptr_t;
@@ -137,21 +143,24 @@ __both__ unsigned umin(unsigned, unsigned), umax(unsigned, unsigned);
 
 __device__ float __expf(float), __logf(float), __log2f(float), __sinf(float), __cosf(float), __saturatef(float);
 __device__ float __powf(float, float), __fdividef(float, float), __fadd_rn(float, float), __fmul_rn(float, float);
-__device__ float __fmaf_rn(float, float, float), __int_as_float(int), __uint_as_float(unsigned);
+__device__ float __fmaf_rn(float, float, float), __int_as_float(int);
+__both__ float __uint_as_float(unsigned);
+__both__ unsigned __float_as_uint(float);
 __device__ float __int2float_rn(int), __uint2float_rn(unsigned), __double2float_rn(double);
 __device__ double __dadd_rn(double, double), __dmul_rn(double, double), __fma_rn(double, double, double);
 __device__ double __longlong_as_double(long long);
 __device__ int __float_as_int(float), __float2int_rz(float), __float2int_rn(float), __float2int_rd(float);
 __device__ int __float2int_ru(float), __popc(unsigned), __popcll(unsigned long long), __clz(int), __clzll(long long);
 __device__ int __ffs(int), __ffsll(long long), __mulhi(int, int);
-__device__ unsigned __float_as_uint(float), __brev(unsigned), __umulhi(unsigned, unsigned);
+__device__ unsigned __brev(unsigned), __umulhi(unsigned, unsigned);
 __device__ long long __double_as_longlong(double), __mul64hi(long long, long long);
 __device__ unsigned long long __brevll(unsigned long long), __umul64hi(unsigned long long, unsigned long long);
 
-#define __atomic__(name, T) __device__ T atomic##name(T*, T);
+#define __atomic__(name, T) __device__ T atomic##name(T*, T), atomic##name##_block(T*, T), atomic##name##_system(T*, T);
 #define __integer_atomics__(T) \
   __atomic__(Add, T) __atomic__(Exch, T) __atomic__(Min, T) __atomic__(Max, T) \
-  __atomic__(And, T) __atomic__(Or, T) __atomic__(Xor, T) __device__ T atomicCAS(T*, T, T);
+  __atomic__(And, T) __atomic__(Or, T) __atomic__(Xor, T) \
+  __device__ T atomicCAS(T*, T, T), atomicCAS_block(T*, T, T), atomicCAS_system(T*, T, T);
 __integer_atomics__(int) __integer_atomics__(unsigned) __integer_atomics__(unsigned long long)
 __atomic__(Sub, int) __atomic__(Sub, unsigned) __atomic__(Inc, unsigned) __atomic__(Dec, unsigned)
 __atomic__(Min, long long) __atomic__(Max, long long)
@@ -166,10 +175,10 @@ __device__ unsigned __ballot_sync(unsigned, int);
 __device__ int __any_sync(unsigned, int), __all_sync(unsigned, int);
 __device__ void __syncwarp(unsigned = 0xffffffff), __trap();
 __device__ void __threadfence_block(), __threadfence(), __threadfence_system();
-template <class T> __device__ T __ldg(const T*);
-template <class T> __device__ T __ldcs(const T*);
-template <class T> __device__ T __ldcg(const T*);
-#define __stores__(T) __device__ void __stcs(T*, T), __stcg(T*, T);
+#define __load__(name) template <class T> __device__ T name(const T*);
+__load__(__ldg) __load__(__ldcs) __load__(__ldcg) __load__(__ldca) __load__(__ldlu) __load__(__ldcv)
+#define __stores__(T) __device__ void __stcs(T*, T), __stcg(T*, T), __stwb(T*, T), __stwt(T*, T);
+__stores__(short) __stores__(unsigned short) __stores__(uint2) __stores__(uint4) __stores__(double2)
 __stores__(int) __stores__(unsigned) __stores__(float) __stores__(double)
 __stores__(int2) __stores__(int4) __stores__(float2) __stores__(float4)
 
@@ -177,7 +186,7 @@ __device__ inline unsigned __umul24(unsigned a, unsigned b) { return (a & 0xffff
 __device__ inline int __mul24(int a, int b) { return unsigned(int(a * 256u) >> 8) * (int(b * 256u) >> 8); }
 __device__ inline void __sincosf(float x, float* sine, float* cosine) { *sine = __sinf(x), *cosine = __cosf(x); }
 
-__both__ void __failed_assertion();
+__both__ void __failed_assertion(), __audit_only(const char* reason);
 #ifdef NDEBUG
 #define assert(condition) ((void)0)
 #else
@@ -187,6 +196,8 @@ __both__ void __failed_assertion();
 // CUDA makes it an integer. As a pointer it goes through variables and calls like any other buffer.
 typedef struct __texture__* cudaTextureObject_t;
 template <class T> __device__ T tex1Dfetch(cudaTextureObject_t, int);
+
+#include "library/opaque.h"
 
 namespace std {
 using ::size_t, ::ptrdiff_t, ::int8_t, ::int16_t, ::int32_t, ::int64_t;
@@ -212,7 +223,8 @@ int cudaConfigureCall(dim3, dim3, size_t = 0, cudaStream_t = 0);
 int __cudaPushCallConfiguration(dim3, dim3, size_t = 0, cudaStream_t = 0);
 __both__ void *malloc(size_t), *memset(void*, int, size_t), *memcpy(void*, const void*, size_t), free(void*);
 void *calloc(size_t, size_t), exit(int);
-int printf(const char*, ...), fprintf(FILE*, const char*, ...), rand(), atoi(const char*);
+__both__ int printf(const char*, ...);
+int fprintf(FILE*, const char*, ...), rand(), atoi(const char*);
 }
 template <class T> cudaError_t cudaMalloc(T**, size_t);
 template <class T> cudaError_t cudaMallocHost(T**, size_t);

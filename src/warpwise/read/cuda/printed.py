@@ -44,6 +44,21 @@ def unroll_pragma(function: Node, statement: Node) -> str | None:
     return match and ("1" if match[1] else (match[2] or "").replace("enable", ""))
 
 
+def assembly(function: Node, statement: Node) -> str:
+    """The instructions of an `asm`, in their quotes."""
+    tokens = _tokens(function)
+    statements = [node for node in function.walk() if node.kind is Kind.INLINE_ASSEMBLY]
+    keywords = [at for at, token in enumerate(tokens) if token.text == "asm"]
+    if len(keywords) != len(statements):
+        raise Unsupported(f"the statements of `{function.name}` cannot be told apart")
+    following = tokens[keywords[statements.index(statement)] :]
+    return re.sub(r"\\[nt]", " ", next(token.text for token in following if token.kind is Lexeme.LITERAL))
+
+
+def has_default_value(field: Node) -> bool:
+    return any(token.text in ("=", "{") for token in _tokens(field))
+
+
 def attribute_argument(declaration: Node, *names: str) -> str | None:
     """The first argument of an attribute, as C++."""
     tokens = _tokens(declaration)

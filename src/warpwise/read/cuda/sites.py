@@ -30,17 +30,27 @@ class Site:
 
 def launch_sites(text: Text) -> Iterator[Site]:
     code = text.code
-    for at in (at for at in range(1, len(code)) if code[at].text == "<<<" and code[at - 1].kind is Lexeme.WORD):
-        if (opening := _after_configuration(code, at)) is None:
+    for at in (at for at in range(1, len(code)) if code[at].text == "<<<"):
+        first = name = _before_template_arguments(code, at - 1)
+        if (opening := _after_configuration(code, at)) is None or code[name].kind is not Lexeme.WORD:
             continue
-        first = at - 1
         while first > 1 and code[first - 1].text == "::":
             first -= 2 if code[first - 2].kind is Lexeme.WORD and code[first - 2].text != "else" else 1
         inside = bracketed(code, opening)
         configuration, after = split(code[at + 1 : opening - 3], ","), opening + len(inside) + 2
         if after < len(code) and code[after].text == ";" and 2 <= len(configuration) <= len(_CONFIGURATION_TYPES):
             arguments = split(inside, ",") if inside else []
-            yield Site(code[first].start, code[at - 1].start, code[after].start, configuration, arguments)
+            yield Site(code[first].start, code[name].start, code[after].start, configuration, arguments)
+
+
+def _before_template_arguments(code: list[Token], last: int) -> int:
+    angles = brackets = 0
+    for at in range(last, 0, -1):
+        if not angles and code[at].text != ">":
+            return at
+        brackets += nesting(code[at])
+        angles += 0 if brackets else (code[at].text == ">") - (code[at].text == "<")
+    return last
 
 
 def _after_configuration(code: list[Token], at: int) -> int | None:

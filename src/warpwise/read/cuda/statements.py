@@ -9,11 +9,12 @@ from itertools import takewhile
 
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Expr
+from warpwise.ir.exprs import Apply, Const, Expr, nodes
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Exit, Span
 from warpwise.ir.types import BOOL
-from warpwise.read.cuda import expressions, loops, places, printed, variables
+from warpwise.read.cuda import expressions, loops, opaque, places, printed, variables
+from warpwise.read.cuda.constants import folded
 from warpwise.read.cuda.context import Context, Escape, LoopTarget
 from warpwise.read.cuda.syntax import LOOPS, Kind, Node
 from warpwise.read.cuda.types import convert
@@ -43,6 +44,8 @@ def statement(context: Context, node: Node) -> None:
                 statement(context, node.children[-1])
             case kind if kind in _JUMPS:
                 _jump(context, node)
+            case Kind.INLINE_ASSEMBLY:
+                opaque.assembly(context, node)
             case Kind.EMPTY:
                 pass
             case _ if node.is_expression:
@@ -112,9 +115,19 @@ def _after_header(context: Context, node: Node) -> list[Node]:
 def _if(context: Context, node: Node, rest: Callable[[], None] = lambda: None) -> None:
     test, then, *otherwise = _after_header(context, node)
     flow, condition = context.flow, expressions.condition(context, test)
+    if (known := _decided(context, condition)) is not None:
+        statement(context, then) if known else statement(context, otherwise[0]) if otherwise else rest()
+        return
     first = flow.aside(lambda: statement(context, then))
     second = flow.aside(lambda: statement(context, otherwise[0]) if otherwise else rest())
     flow.fork(condition, first, second, context.span(node))
+
+
+def _decided(context: Context, condition: Expr) -> bool | None:
+    """Where no code is written back, a branch that can never run is not worth reading."""
+    if context.unplaceable and all(isinstance(node, Const | Apply) for node in nodes(condition)):
+        return bool(folded(condition).value)
+    return None
 
 
 def _target(context: Context, jump: Node) -> LoopTarget | Escape | None:

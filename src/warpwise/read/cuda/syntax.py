@@ -3,102 +3,17 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Iterator
-from enum import IntEnum
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from clang import cindex
 
+from warpwise.read.cuda.kinds import Kind as Kind
+from warpwise.read.cuda.library import is_built_in
+
 ClangType = Any
-
-
-class Kind(IntEnum):
-    """libclang's cursor kinds. The bindings' own table has gaps."""
-
-    OTHER = 0
-    UNEXPOSED_DECL = 1
-    STRUCT = 2
-    UNION = 3
-    CLASS = 4
-    ENUM = 5
-    FIELD = 6
-    ENUMERATOR = 7
-    FUNCTION = 8
-    VARIABLE = 9
-    PARAMETER = 10
-    TYPEDEF = 20
-    METHOD = 21
-    NAMESPACE = 22
-    LINKAGE = 23
-    CONSTRUCTOR = 24
-    CONVERSION = 26
-    FUNCTION_TEMPLATE = 30
-    CLASS_TEMPLATE = 31
-    TYPE_ALIAS = 36
-    TYPE_REFERENCE = 43
-    BASE = 44
-    IMPLICIT = 100  # mostly implicit casts; libclang calls it "unexposed"
-    NAME = 101
-    MEMBER = 102
-    CALL = 103
-    INTEGER = 106
-    FLOATING = 107
-    STRING_LITERAL = 109
-    CHARACTER = 110
-    PARENTHESES = 111
-    UNARY = 112
-    SUBSCRIPT = 113
-    BINARY = 114
-    COMPOUND_ASSIGNMENT = 115
-    CONDITIONAL = 116
-    C_CAST = 117
-    COMPOUND_LITERAL = 118
-    INIT_LIST = 119
-    STATEMENT_EXPRESSION = 121
-    GNU_NULL = 123
-    STATIC_CAST = 124
-    REINTERPRET_CAST = 126
-    CONST_CAST = 127
-    FUNCTIONAL_CAST = 128
-    BOOLEAN = 130
-    NULLPTR = 131
-    THIS = 132
-    NEW = 134
-    DELETE = 135
-    SIZEOF = 136
-    LAMBDA = 144
-    ATTRIBUTED = 200  # a statement under `#pragma unroll` or an attribute
-    LABEL = 201
-    BLOCK = 202
-    CASE = 203
-    DEFAULT = 204
-    IF = 205
-    SWITCH = 206
-    WHILE = 207
-    DO = 208
-    FOR = 209
-    GOTO = 210
-    CONTINUE = 212
-    BREAK = 213
-    RETURN = 214
-    INLINE_ASSEMBLY = 215
-    RANGE_FOR = 225
-    EMPTY = 230
-    DECLARATIONS = 231
-    UNIT = 350
-    CONSTANT_ATTRIBUTE = 412
-    DEVICE_ATTRIBUTE = 413
-    GLOBAL_ATTRIBUTE = 414
-    SHARED_ATTRIBUTE = 416
-    ALIGNED_ATTRIBUTE = 441
-    MACRO_DEFINITION = 501
-    MACRO_EXPANSION = 502
-    INCLUSION = 503
-
-    @classmethod
-    def _missing_(cls, value: object) -> Kind:
-        return cls.OTHER
 
 
 RECORDS = frozenset({Kind.STRUCT, Kind.CLASS, Kind.UNION})
@@ -139,6 +54,7 @@ def _library() -> Any:
         "getCursorBinaryOperatorKind": (ctypes.c_int, cursor),
         "isInvalidDeclaration": (ctypes.c_uint, cursor),
         "Cursor_getVarDeclInitializer": (cursor, cursor),
+        "getSpecializedCursorTemplate": (cursor, cursor),
         "Cursor_hasVarDeclGlobalStorage": (ctypes.c_int, cursor),
         "Cursor_Evaluate": (handle, cursor),
         "EvalResult_getKind": (ctypes.c_int, handle),
@@ -159,8 +75,8 @@ def _library() -> Any:
 class Tree:
     """One parse. It hands out one node per cursor, so nodes compare by identity."""
 
-    def __init__(self, parsed: Any) -> None:
-        self._parsed = parsed
+    def __init__(self, parsed: Any, file: str) -> None:
+        self._parsed, self._file = parsed, file
         self._nodes: dict[tuple[int, int, int], Node] = {}
         self._file_names: dict[int | None, str] = {None: ""}
         self.root = self.node(parsed.cursor)
@@ -178,8 +94,13 @@ class Tree:
         file, offset = ctypes.c_void_p(), ctypes.c_uint()
         _library().clang_getFileLocation(location, ctypes.byref(file), None, None, ctypes.byref(offset))
         if file.value not in self._file_names:
-            self._file_names[file.value] = cindex.File(ctypes.cast(file, cindex.c_object_p)).name
+            self._file_names[file.value] = self._name(cindex.File(ctypes.cast(file, cindex.c_object_p)))
         return Extent(self._file_names[file.value], offset.value, offset.value)
+
+    def _name(self, file: Any) -> str:
+        """clang spells a file as the last `#include` did."""
+        name = str(file.name)
+        return self._file if os.path.realpath(name) == os.path.realpath(self._file) else name
 
     def extent(self, source_range: Any) -> Extent:
         start, end = self.point(source_range.start), self.point(source_range.end)
@@ -187,8 +108,20 @@ class Tree:
 
     @cached_property
     def errors(self) -> list[tuple[Extent, str]]:
-        found = (problem for problem in self._parsed.diagnostics if problem.severity >= cindex.Diagnostic.Error)
-        return [(self.point(problem.location), problem.spelling) for problem in found]
+        """One in a built-in template also counts at the code that instantiates it."""
+        found = []
+        for problem in (each for each in self._parsed.diagnostics if each.severity >= cindex.Diagnostic.Error):
+            where = self.point(problem.location)
+            if is_built_in(where.file):
+                found.append((where, problem.spelling))
+                notes = (self.point(note.location) for note in problem.children)
+                where = next((note for note in notes if not is_built_in(note.file)), where)
+            found.append((where, problem.spelling))
+        return found
+
+    @property
+    def includes_without_end(self) -> bool:
+        return any(problem.spelling == "#include nested too deeply" for problem in self._parsed.diagnostics)
 
     @cached_property
     def inactive(self) -> list[Extent]:
@@ -200,7 +133,7 @@ class Tree:
 
     @cached_property
     def headers(self) -> list[str]:
-        return list(dict.fromkeys(inclusion.include.name for inclusion in self._parsed.get_includes()))
+        return list(dict.fromkeys(self._name(inclusion.include) for inclusion in self._parsed.get_includes()))
 
 
 class Node:
@@ -262,6 +195,16 @@ class Node:
     @cached_property
     def initializer(self) -> Node | None:
         return self._wrap(_library().clang_Cursor_getVarDeclInitializer(self.cursor))
+
+    @cached_property
+    def template(self) -> Node | None:
+        """What it was instantiated from."""
+        return self._wrap(_library().clang_getSpecializedCursorTemplate(self.cursor))
+
+    @property
+    def is_pattern(self) -> bool:
+        patterns = (Kind.FUNCTION_TEMPLATE, Kind.CLASS_TEMPLATE, Kind.PARTIAL_SPECIALIZATION)
+        return any(node.kind in patterns for node in (self, *self.scopes))
 
     @cached_property
     def scopes(self) -> list[Node]:

@@ -81,9 +81,9 @@ def nesting(token: Token) -> int:
 
 
 class Text:
-    def __init__(self, raw: bytes, inactive: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(self, raw: bytes, inactive: Sequence[tuple[int, int]] = (), lines: Sequence[int] = ()) -> None:
         self.raw = raw
-        self._inactive = inactive
+        self._inactive, self._lines = inactive, lines
 
     @cached_property
     def tokens(self) -> list[Token]:
@@ -127,10 +127,11 @@ class Text:
         return directives[0].start, len(self.raw)
 
     def line(self, offset: int) -> int:
-        return bisect_right(self._line_starts, offset)
+        row = bisect_right(self._line_starts, offset)
+        return self._lines[min(row, len(self._lines)) - 1] if self._lines else row
 
     def before_on_line(self, offset: int) -> str:
-        return decode(self.raw[self._line_starts[self.line(offset) - 1] : offset])
+        return decode(self.raw[self._line_starts[bisect_right(self._line_starts, offset) - 1] : offset])
 
     def span(self, start: int, end: int) -> Span:
         """Its length stops at the end of the first line."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from clang.cindex import TypeKind
 
@@ -11,12 +12,13 @@ from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
 from warpwise.ir.types import I32, LANE_NAMES, Array, Field, Foreign, Scalar, Struct, Type, Vector
+from warpwise.read.cuda.library import PRELUDE
 from warpwise.read.cuda.syntax import ClangType, Kind, Node, Tree
-from warpwise.read.cuda.unit import in_prelude
 
 # What a pointer points to is asked of the expression that uses it, so all pointers share one type.
 POINTER = Foreign("void*", 8, 8)
 VOID = Foreign("void")
+CLOSURE = Foreign("lambda")
 TEXEL = Foreign("__texture__")  # what a texture object holds, until a fetch names the type
 
 _SCALARS = {
@@ -51,6 +53,14 @@ def is_array(type: ClangType) -> bool:
     return is_kind(type, TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY)
 
 
+def is_kind_of_pointer(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.POINTER)
+
+
+def is_record(type: ClangType) -> bool:
+    return is_kind(type, TypeKind.RECORD)
+
+
 def is_dependent(type: ClangType) -> bool:
     return is_kind(type, TypeKind.DEPENDENT)
 
@@ -74,14 +84,25 @@ def translate(type: ClangType, tree: Tree) -> Type:
         return Array(translate(type.get_array_element_type(), tree), max(type.get_array_size(), 0))
     if is_kind(type, TypeKind.VOID):
         return VOID
-    name = re.sub(r"^(const |volatile )+|\(anonymous namespace\)::", "", type.spelling)
+    if is_kind(type, TypeKind.EXTVECTOR) and type.element_count in (2, 4):
+        element = translate(type.element_type, tree)
+        if isinstance(element, Scalar) and Vector(element, type.element_count).align == type.get_align():
+            return Vector(element, type.element_count)
+    name = re.sub(
+        r"^(const |volatile |__(?:global|local|constant|private|generic) )+|\(anonymous namespace\)::",
+        "",
+        type.spelling,
+    )
+    if name.startswith("(lambda at "):
+        return CLOSURE
     size, align = max(type.get_size(), 0), max(type.get_align(), 1)
     if is_kind(type, TypeKind.RECORD) and size:
         declaration = tree.node(type.get_declaration())
         members = [tree.node(member) for member in type.get_fields()]
         if _is_plain_struct(declaration, members):
             fields = tuple(Field(m.name, translate(m.type, tree), m.cursor.get_field_offsetof() // 8) for m in members)
-            if in_prelude(declaration) and name != "dim3" and len(fields) > 1 and isinstance(fields[0].type, Scalar):
+            is_vector = declaration.location.file == PRELUDE and name != "dim3" and len(fields) > 1
+            if is_vector and isinstance(fields[0].type, Scalar):
                 return Vector(fields[0].type, len(fields))
             # Base classes do not show in an instantiated template, but they push the first field back.
             if not fields or fields[0].offset == 0:
@@ -134,8 +155,10 @@ def member(type: Type, key: str | int) -> Field:
 
 def unreadable(type: Type) -> Unsupported:
     if type == POINTER:
-        return Unsupported("a pointer that is kept in memory is not supported")
+        return Unsupported("a pointer that is kept in a local array is not supported")
     name = type.name if isinstance(type, Foreign | Struct) else type
+    if isinstance(type, Foreign) and type.name.endswith(")"):
+        return Unsupported("a call through a function pointer is not supported")
     return Unsupported(f"the type `{name}` is not supported: only numbers, vectors and plain structs are")
 
 
@@ -143,6 +166,8 @@ def convert(value: Expr, type: Type) -> Expr:
     """Literals take the new type where that loses nothing. Named constants keep their names."""
     if value.type == type:
         return value
+    if isinstance(type, Vector) and isinstance(value.type, Scalar):  # only OpenCL has this
+        return Apply(Operator.PACK, (convert(value, type.element),) * type.count, type)
     if not isinstance(type, Scalar) or not isinstance(value.type, Scalar):
         raise unreadable(value.type if isinstance(type, Scalar) else type)
     if isinstance(value, Const) and value.name is None:
@@ -152,6 +177,19 @@ def convert(value: Expr, type: Type) -> Expr:
         if representable and (converted := build.const(value.value, type)).value == value.value:
             return converted
     return Apply(Operator.CAST, (value,), type)
+
+
+def has_hidden_field(type: Type) -> bool:
+    """Whether it holds one of the library's types, whose real fields are not those that were read."""
+    if isinstance(type, Struct):
+        return any(field.name.startswith("__") or has_hidden_field(field.type) for field in type.fields)
+    return has_hidden_field(type.element) if isinstance(type, Array) else False
+
+
+def lane_by_lane(apply: Callable[..., Expr], type: Vector, *operands: Expr) -> Expr:
+    vectors = [convert(operand, type) for operand in operands]
+    lanes = (apply(*(build.lane(vector, at) for vector in vectors)) for at in range(type.count))
+    return Apply(Operator.PACK, tuple(convert(lane, type.element) for lane in lanes), type)
 
 
 def promoted(type: Scalar) -> Scalar:

@@ -12,14 +12,17 @@ from pathlib import Path
 from clang import cindex
 
 from warpwise.errors import WarpwiseError
+from warpwise.read.cuda.library import HEADERS, INCLUDE, OPENCL_PRELUDE, PRELUDE, is_built_in
 from warpwise.read.cuda.syntax import Extent, Kind, Node, Tree
 from warpwise.read.cuda.text import Lexeme, Text, Token, bracketed, tokenize
 
-PRELUDE = str(Path(__file__).with_name("prelude.h"))
-_FLAGS = (
-    *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-nostdinc", "-std=c++17"),
-    *("--target=x86_64-linux-gnu", "-ferror-limit=0", "-fno-spell-checking", "-Wno-everything", "-include", PRELUDE),
+_FLAGS = ("-nostdinc", "-ferror-limit=0", "-fno-spell-checking", "-Wno-everything")
+_CUDA_FLAGS = (
+    *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-std=c++17", "--target=x86_64-linux-gnu"),
+    *("-include", PRELUDE, f"-I{INCLUDE}"),
 )
+# C++ for OpenCL takes OpenCL C's programs, and gives the tree the shape that it has for CUDA.
+_OPENCL_FLAGS = ("-x", "clcpp", "-cl-std=CLC++", "-cl-no-stdinc", "--target=spir64", "-include", OPENCL_PRELUDE)
 _KEEP_GOING = 0x200  # or the first missing header ends the parse
 _NEWEST_ARCH = 90  # that this libclang knows
 _CONTAINERS = (Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECL)
@@ -43,20 +46,33 @@ def free_words(tokens: Sequence[Token]) -> Iterator[str]:
             yield token.text
 
 
-class Unit:
-    def __init__(
-        self, path: Path, contents: bytes, include_dirs: Sequence[Path], defines: Sequence[str], arch: int
-    ) -> None:
-        self.file = str(path.absolute())
-        self.contents = contents
-        self._include_dirs, self._defines, self._arch = include_dirs, defines, arch
-        self._flags = [
+@dataclass(frozen=True, slots=True)
+class Options:
+    include_dirs: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    arch: int = _NEWEST_ARCH
+    opencl: bool = False
+    through: Path | None = None  # a file that includes this one, and is parsed in its place
+    lines: tuple[int, ...] = ()  # where each line stands, if the text was taken out of another file
+
+    @property
+    def flags(self) -> list[str]:
+        cuda = (*_CUDA_FLAGS, f"--cuda-gpu-arch=sm_{min(self.arch, _NEWEST_ARCH)}")
+        return [
             *_FLAGS,
-            f"--cuda-gpu-arch=sm_{min(arch, _NEWEST_ARCH)}",
-            *(f"-I{directory}" for directory in include_dirs),
-            *(f"-D{define}" for define in defines),
+            *(_OPENCL_FLAGS if self.opencl else cuda),
+            *(f"-I{directory}" for directory in self.include_dirs),
+            *(f"-D{define}" for define in self.defines),
         ]
+
+
+class Unit:
+    def __init__(self, path: Path, contents: bytes, options: Options) -> None:
+        self.file, self.contents, self.options = str(path.absolute()), contents, options
         self.tree = self.parse(contents, cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
+        if self.tree.includes_without_end:
+            raise WarpwiseError(f"{path}, or a header of it, includes itself without end: it needs an include guard")
+        self.instantiated: dict[Node, None] = {}  # host functions that lead to kernel templates
         self._texts: dict[str, Text] = {}
         self._macro_definitions: defaultdict[str, list[Node]] = defaultdict(list)
         self.expansions: dict[tuple[str, int], Node] = {}  # by file and offset
@@ -65,14 +81,14 @@ class Unit:
         self._index(self.tree.root)
 
     def with_contents(self, contents: bytes) -> Unit:
-        return Unit(Path(self.file), contents, self._include_dirs, self._defines, self._arch)
+        return Unit(Path(self.file), contents, self.options)
 
     def parse(self, contents: bytes, options: int = 0) -> Tree:
         """Other contents for the same file, under the same flags."""
+        files = [(self.file, contents), *((f"{INCLUDE}/{name}", text) for name, text in HEADERS.items())]
+        root = str(self.options.through or self.file)
         try:
-            return Tree(
-                cindex.Index.create().parse(self.file, self._flags, [(self.file, contents)], options | _KEEP_GOING)
-            )
+            return Tree(cindex.Index.create().parse(root, self.options.flags, files, options | _KEEP_GOING), self.file)
         except cindex.TranslationUnitLoadError as error:
             raise WarpwiseError(f"libclang cannot parse {self.file} with these -I and -D options") from error
         except UnicodeEncodeError as error:
@@ -81,7 +97,7 @@ class Unit:
     def _index(self, scope: Node) -> None:
         for node in scope.children:
             file = node.location.file
-            if not file or (file == PRELUDE and node.kind is not Kind.MACRO_DEFINITION):
+            if not file or (is_built_in(file) and node.kind is not Kind.MACRO_DEFINITION):
                 continue
             if node.kind is Kind.MACRO_DEFINITION:
                 self._macro_definitions[node.name].append(node)
@@ -97,7 +113,8 @@ class Unit:
     def text(self, file: str) -> Text:
         if file not in self._texts:
             raw = self.contents if file == self.file else Path(file).read_bytes()
-            self._texts[file] = Text(raw, [extent[1:] for extent in self.tree.inactive if extent.file == file])
+            inactive = [extent[1:] for extent in self.tree.inactive if extent.file == file]
+            self._texts[file] = Text(raw, inactive, self.options.lines if file == self.file else ())
         return self._texts[file]
 
     @property
@@ -109,7 +126,7 @@ class Unit:
 
     @cached_property
     def _command_line_macros(self) -> dict[str, Macro]:
-        spellings = (define.replace("=", " ", 1) if "=" in define else f"{define} 1" for define in self._defines)
+        spellings = (define.replace("=", " ", 1) if "=" in define else f"{define} 1" for define in self.options.defines)
         definitions = (list(tokenize(spelling.encode())) for spelling in spellings)
         return {tokens[0].text: _macro(tokens, from_prelude=False) for tokens in definitions}
 
@@ -122,7 +139,7 @@ class Unit:
         found = [self._command_line_macros[name]] if name in self._command_line_macros else []
         for file, start, end in (node.extent for node in self._macro_definitions.get(name, ())):
             tokens = [token for token in tokenize(self.text(file).raw[start:end]) if token.kind is not Lexeme.COMMENT]
-            found.append(_macro(tokens, file == PRELUDE))
+            found.append(_macro(tokens, is_built_in(file)))
         return found
 
     def through_macros(self, words: Iterable[str]) -> list[str]:
@@ -134,8 +151,13 @@ class Unit:
         return found
 
     @cached_property
+    def macro_words(self) -> dict[str, list[str]]:
+        """For each macro that is used, all that it may expand to."""
+        return {name: self.through_macros([name]) for name in {each.name for each in self.expansions.values()}}
+
+    @cached_property
     def _guessed_conditionals(self) -> list[tuple[Extent, str]]:
-        errors = ((where, text) for where, text in self.tree.errors if where.file)
+        errors = ((where, text) for where, text in self.tree.errors if where.file and "file not found" not in text)
         found = ((where.file, self.text(where.file).conditional_at(where.start), text) for where, text in errors)
         return [(Extent(file, *offsets), text) for file, offsets, text in found if offsets]
 
@@ -169,4 +191,4 @@ def _is_open_enum(scope: Node) -> bool:
 
 
 def in_prelude(declaration: Node) -> bool:
-    return declaration.location.file == PRELUDE
+    return is_built_in(declaration.location.file)

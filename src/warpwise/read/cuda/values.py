@@ -62,7 +62,7 @@ Value = Expr | Pointer | LocalPointer | Either | Record | Unusable
 
 UNSET = Unusable("a pointer is used before it is set")
 NOTHING = Unusable("an expression without a value is used")
-NULL = Unusable("null pointers are not supported")
+NULL = Unusable("a null pointer is used")
 AMBIGUOUS = Unusable("a pointer that a loop moves from one buffer to another is not supported yet")
 
 
@@ -99,10 +99,11 @@ class Fixed:
 
 @dataclass(frozen=True, slots=True)
 class Punned:
-    """A number seen as another type of its size, as in `*(int*)&x`."""
+    """A variable seen as another type, as in `*(int*)&x`."""
 
     type: Type
     place: Place
+    offset: int = 0  # in bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ def as_expr(value: Value) -> Expr:
         raise Unsupported(value.reason)
     if isinstance(value, Record):
         raise Unsupported("a struct is used as a number")
-    raise Unsupported("testing a pointer for null, or using it as a number, is not supported")
+    raise Unsupported("using a pointer as a number is not supported")
 
 
 def as_pointer(value: Value) -> Pointer:
@@ -221,7 +222,9 @@ def join(first: Value, second: Value, pick: Callable[[Expr, Expr], Expr]) -> Val
     if isinstance(first, Pointer) and isinstance(second, Pointer) and first.flat != second.flat:
         first, second = replace(first, flat=True), replace(second, flat=True)
     if shape(first) != shape(second):
-        if refused := next((value for value in (first, second) if isinstance(value, Unusable)), None):
+        if refused := next(
+            (value for value in (first, second) if isinstance(value, Unusable) and value is not NULL), None
+        ):
             return refused
         first, second = Either(build.TRUE, first, zeroed(second)), Either(build.FALSE, zeroed(first), second)
     pairs = zip(parts(first), parts(second), strict=True)

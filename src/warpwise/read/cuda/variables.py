@@ -6,12 +6,12 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Builtin, Coordinate, Expr
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
-from warpwise.ir.types import I32, Array, Foreign, Scalar, innermost
-from warpwise.read.cuda import expressions, initializers, places, printed
+from warpwise.ir.types import I32, U8, Array, Foreign, Scalar, innermost
+from warpwise.read.cuda import expressions, initializers, objects, opencl, places, printed
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import RECORDS, Kind, Node
-from warpwise.read.cuda.types import convert, is_reference, type_of, unreadable
+from warpwise.read.cuda.types import POINTER, convert, is_reference, type_of, unreadable
 from warpwise.read.cuda.unit import in_prelude, qualified_name
 from warpwise.read.cuda.values import Fixed, Memory, Place
 
@@ -35,7 +35,7 @@ def declare(context: Context, node: Node) -> None:
 
 def _declare_variable(context: Context, node: Node) -> None:
     known, initializer = context.frame.places, node.initializer
-    if node.has(Kind.SHARED_ATTRIBUTE):
+    if node.has(Kind.SHARED_ATTRIBUTE) or opencl.address_space(node.type) is MemoryClass.SHARED:
         known[node] = _in_memory(context, node, MemoryClass.SHARED, Origin.KERNEL)
     elif node.has_static_storage and not (node.type.is_const_qualified() and initializer):
         raise Unsupported(f"the static variable `{node.name}` is not supported")
@@ -44,6 +44,7 @@ def _declare_variable(context: Context, node: Node) -> None:
             raise Unsupported("a reference that is initialised with braces is not supported")
         known[node] = expressions.place(context, initializer)
     else:
+        objects.require_plain_copies(node.type, node.tree)
         known[node] = places.allocate(context, context.key(node), type_of(node), node.name, _alignment(context, node))
         if initializer and not initializers.is_default_construction(initializer):
             initializers.initialize(context, known[node], initializer, context.span(node))
@@ -68,13 +69,18 @@ def device_variable(context: Context, name: Node) -> Place:
     assert name.referenced is not None
     declaration = name.referenced.definition or name.referenced
     type = type_of(declaration)
-    if in_prelude(declaration):
+    if in_prelude(declaration) and declaration.has(Kind.DEVICE_ATTRIBUTE):
         if declaration.name == _WARP_SIZE.name:
             return Fixed(I32, _WARP_SIZE)
         return Fixed(type, places.assemble([Builtin(Coordinate(declaration.name), axis) for axis in range(3)], type))
     for attribute, memory_class in _MEMORY_CLASSES.items():
         if declaration.has(attribute):
             return _in_memory(context, declaration, memory_class, Origin.FILE)
+    if context.unit.options.opencl and declaration.kind is Kind.VARIABLE:
+        space = opencl.address_space(declaration.type)
+        if space is MemoryClass.CONSTANT and isinstance(type, Scalar):
+            return Fixed(type, evaluated(declaration))
+        return _in_memory(context, declaration, space or MemoryClass.GLOBAL, Origin.FILE)
     return constant(context, name)
 
 
@@ -87,14 +93,18 @@ def constant(context: Context, name: Node) -> Place:
         raise Unsupported(f"`{name.name}` is a variable of the host")
     if not isinstance(type, Scalar):
         raise Unsupported(f"`{name.name}` is a constant that is neither a number nor in device memory")
-    return Fixed(type, context.constants.with_name(declaration, evaluated(name)))
+    return Fixed(
+        type, context.constants.with_name(declaration, evaluated(name if name.kind is Kind.NAME else declaration))
+    )
 
 
 def _in_memory(context: Context, node: Node, memory_class: MemoryClass, origin: Origin) -> Memory:
     type = type_of(node)
-    if isinstance(innermost(type), Foreign) or is_reference(node.type):
+    if (isinstance(innermost(type), Foreign) and innermost(type) != POINTER) or is_reference(node.type):
         raise unreadable(innermost(type))
     element, count = (type.element, type.count or None) if isinstance(type, Array) else (type, 1)
+    if element == POINTER and count is None:  # only its address is of use, and any type may be laid over it
+        context.unplaceable, element = f"`{node.name}` is an array of pointers", U8
     read_only = memory_class is MemoryClass.CONSTANT or node.type.is_const_qualified()
 
     def describe(slot: int) -> BindingSlot:

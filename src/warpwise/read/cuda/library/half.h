@@ -1,0 +1,93 @@
+// Half precision and bfloat16, as 16 bits that are widened to compute. A float has over twice their digits, so one
+// `+`, `-`, `*` or `/` that is rounded back gives their own result. Functions without a body are opaque.
+#pragma once
+
+__both__ inline float __widen_bfloat16(unsigned bits) { return __uint_as_float(bits << 16); }
+__both__ inline unsigned short __narrow_bfloat16(float value) {
+  unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+__both__ inline float __widen_half(unsigned bits) {
+  unsigned rest = (bits & 0x7fff) << 13;
+  unsigned size = rest >= 0x0f800000 ? rest | 0x7f800000 : __float_as_uint(__uint_as_float(rest) * 0x1p112f);
+  return __uint_as_float(size | (bits & 0x8000) << 16);
+}
+__both__ inline unsigned short __narrow_half(float value) {
+  unsigned size = __float_as_uint(value) & 0x7fffffff;
+  unsigned normal = (size - 0x38000000 + 0xfff + (size >> 13 & 1)) >> 13;
+  unsigned tiny = __float_as_uint(__uint_as_float(size) + 0.5f) - 0x3f000000;  // the addition rounds to 2^-24
+  unsigned rounded = size >= 0x47800000 ? 0x7c00 : size < 0x38800000 ? tiny : normal;
+  return value != value ? 0x7fff : rounded | (__float_as_uint(value) >> 16 & 0x8000);
+}
+
+#define __arithmetic__(T, T2, op, name) \
+  __both__ inline T operator op(const T& a, const T& b) { return float(a) op float(b); } \
+  __both__ inline T& operator op##=(T& a, const T& b) { return a = a op b; } \
+  __both__ inline T __h##name(T a, T b) { return a op b; } \
+  __both__ inline T2 operator op(T2 a, T2 b) { return {a.x op b.x, a.y op b.y}; } \
+  __both__ inline T2& operator op##=(T2& a, T2 b) { return a = a op b; } \
+  __both__ inline T2 __h##name##2(T2 a, T2 b) { return a op b; }
+#define __comparison__(T, op, name) \
+  __both__ inline bool operator op(const T& a, const T& b) { return float(a) op float(b); } \
+  __both__ inline bool __h##name(T a, T b) { return a op b; }
+#define __narrow_float__(T, T2, name) \
+  struct T##_raw { unsigned short x; }; \
+  struct T { \
+    unsigned short __bits; \
+    T() = default; \
+    __both__ T(T##_raw raw) : __bits(raw.x) {} \
+    __both__ T(float value) : __bits(__narrow_##name(value)) {} \
+    template <class N, class = decltype(N() % 2), class = char[__is_integral(N) ? 1 : -1]> \
+    __both__ T(N value) : __bits(__narrow_##name(__odd_float(value))) {} \
+    __both__ T(double value) : __bits(__narrow_##name(__odd_float(value))) {} \
+    __both__ operator float() const { return __widen_##name(__bits); } \
+    __both__ operator T##_raw() const { return {__bits}; } \
+  }; \
+  struct __align__(4) T2 { \
+    T x, y; \
+    T2() = default; \
+    __both__ T2(T x, T y) : x(x), y(y) {} \
+  }; \
+  __arithmetic__(T, T2, +, add) __arithmetic__(T, T2, -, sub) \
+  __arithmetic__(T, T2, *, mul) __arithmetic__(T, T2, /, div) \
+  __comparison__(T, ==, eq) __comparison__(T, !=, neu) __comparison__(T, <, lt) \
+  __comparison__(T, <=, le) __comparison__(T, >, gt) __comparison__(T, >=, ge) \
+  __both__ inline T operator-(const T& a) { return -float(a); } \
+  __both__ inline T __hneg(T a) { return -a; } \
+  __both__ inline T __habs(T a) { return fabsf(a); } \
+  __both__ inline T __hmax(T a, T b) { return fmaxf(a, b); } \
+  __both__ inline T __hmin(T a, T b) { return fminf(a, b); } \
+  __both__ inline bool __hisnan(T a) { return a != a; } \
+  __both__ inline T __float2##name(float a) { return a; } \
+  __both__ inline T __float2##name##_rn(float a) { return a; } \
+  __both__ inline float __##name##2float(T a) { return a; } \
+  __both__ inline T __ushort_as_##name(unsigned short a) { return T##_raw{a}; } \
+  __both__ inline unsigned short __##name##_as_ushort(T a) { return a.__bits; } \
+  __both__ inline T2 make_##name##2(T a, T b) { return {a, b}; } \
+  __both__ inline T2 __halves2##name##2(T a, T b) { return {a, b}; } \
+  __both__ inline T2 __##name##2##name##2(T a) { return {a, a}; } \
+  __both__ inline T2 __floats2##name##2_rn(float a, float b) { return {T(a), T(b)}; } \
+  __both__ inline T2 __float2##name##2_rn(float a) { return {T(a), T(a)}; } \
+  __both__ inline T2 __float22##name##2_rn(float2 a) { return {T(a.x), T(a.y)}; } \
+  __both__ inline float2 __##name##22float2(T2 a) { return make_float2(a.x, a.y); } \
+  __both__ inline float __low2float(T2 a) { return a.x; } \
+  __both__ inline float __high2float(T2 a) { return a.y; } \
+  __both__ inline T __low2##name(T2 a) { return a.x; } \
+  __both__ inline T __high2##name(T2 a) { return a.y; } \
+  __device__ T __hfma(T, T, T), hexp(T), hlog(T), hsqrt(T), hrsqrt(T), hrcp(T), hsin(T), hcos(T); \
+  __device__ T __int2##name##_rn(int), __float2##name##_rz(float), __float2##name##_rd(float); \
+  __device__ T2 __hfma2(T2, T2, T2), __hmax2(T2, T2), __hmin2(T2, T2), __hneg2(T2), h2exp(T2), h2sqrt(T2); \
+  __atomic__(Add, T) __atomic__(Add, T2) __stores__(T) __stores__(T2) __shuffles__(T) __shuffles__(T2)
+
+// Rounded towards an odd last digit, so that rounding again is as good as rounding once.
+__both__ inline float __odd_float(double value) {
+  float near = value;
+  return __uint_as_float((__float_as_uint(near) - (fabs(double(near)) > fabs(value))) | (near != value));
+}
+
+__narrow_float__(__half, __half2, half)
+__narrow_float__(__nv_bfloat16, __nv_bfloat162, bfloat16)
+typedef __half half;
+typedef __half2 half2;
+typedef __nv_bfloat16 nv_bfloat16;
+typedef __nv_bfloat162 nv_bfloat162;

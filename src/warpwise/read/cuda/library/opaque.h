@@ -1,0 +1,42 @@
+// What nvcc declares without a header, but the IR has no op for.
+
+typedef struct __texture__* cudaSurfaceObject_t;
+enum cudaSurfaceBoundaryMode { cudaBoundaryModeZero, cudaBoundaryModeClamp, cudaBoundaryModeTrap };
+#define __fetch__(name) template <class T, class... Coordinates> __device__ T name(cudaTextureObject_t, Coordinates...); \
+  template <class T, class... Coordinates> __device__ void name(T*, cudaTextureObject_t, Coordinates...);
+#define __surface__(shape) __fetch__(surf##shape##read) \
+  template <class T, class... Coordinates> __device__ void surf##shape##write(T, cudaSurfaceObject_t, Coordinates...);
+#define __shape__(shape) __fetch__(tex##shape) __fetch__(tex##shape##Lod) __fetch__(tex##shape##Grad) __surface__(shape)
+__shape__(1D) __shape__(2D) __shape__(3D) __shape__(1DLayered) __shape__(2DLayered) __shape__(Cubemap)
+__shape__(CubemapLayered) __fetch__(tex2Dgather)
+
+typedef cudaTextureObject_t CUtexObject, CUsurfObject;
+enum cudaTextureReadMode { cudaReadModeElementType, cudaReadModeNormalizedFloat };
+struct cudaExtent { size_t width, height, depth; };
+struct cudaArray;
+typedef cudaArray* cudaArray_t;
+typedef unsigned long long cudaGraphConditionalHandle;
+__device__ void cudaGraphSetConditional(cudaGraphConditionalHandle, unsigned);
+
+typedef long clock_t;
+__both__ clock_t clock();
+__device__ long long clock64();
+__device__ void __nanosleep(unsigned);
+__device__ unsigned __activemask(), __byte_perm(unsigned, unsigned, unsigned), __usad(unsigned, unsigned, unsigned);
+__device__ unsigned __sad(int, int, unsigned), __funnelshift_l(unsigned, unsigned, unsigned);
+__device__ unsigned __funnelshift_r(unsigned, unsigned, unsigned), __float2uint_rn(float), __float2uint_rz(float);
+__device__ int __syncthreads_count(int), __syncthreads_and(int), __syncthreads_or(int), __dp4a(int, int, int);
+__device__ int __double2hiint(double), __double2loint(double), __double2int_rn(double);
+__device__ double __hiloint2double(int, int);
+__device__ float __frcp_rn(float), __fsqrt_rn(float), __frsqrt_rn(float), __fdiv_rn(float, float), __tanf(float);
+__device__ float __fsub_rn(float, float), __exp10f(float), __log10f(float);
+__device__ size_t __cvta_generic_to_shared(const void*);
+template <class T> __device__ unsigned __match_any_sync(unsigned, T);
+#define __reductions__(T) __device__ T __reduce_add_sync(unsigned, T), __reduce_min_sync(unsigned, T), __reduce_max_sync(unsigned, T);
+__reductions__(int) __reductions__(unsigned)
+__unary__(sinpi) __unary__(cospi) __unary__(asinh) __unary__(acosh) __unary__(atanh) __unary__(erfinv)
+__unary__(lgamma) __unary__(tgamma) __unary__(normcdf) __unary__(normcdfinv) __binary__(remainder) __binary__(fdim)
+__both__ float ldexpf(float, int), frexpf(float, int*), modff(float, float*);
+__both__ double ldexp(double, int), frexp(double, int*), modf(double, double*);
+__both__ long lroundf(float), lrintf(float), lround(double), lrint(double);
+__both__ void sincosf(float, float*, float*), sincos(double, double*, double*), sincospif(float, float*, float*);

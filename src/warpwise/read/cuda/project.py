@@ -1,0 +1,150 @@
+"""What lies around a file: its project's headers, the flags that it is built with, and the files that include it."""
+
+# ruff: noqa: PTH100, PTH110, PTH113 (unlike pathlib, these raise nothing for a folder that may not be entered)
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+
+from warpwise.read.cuda.library import HEADERS
+
+# These are never looked for, so their absence is not worth a mention.
+SYSTEM_HEADER = re.compile(
+    r"[\w/]+|sys/.*|(std\w+|math|string|time|assert|float|limits|unistd|ctype|errno|memory|omp"
+    r"|cuda|cuda_runtime\w*|device_\w+|vector_\w+)\.h"
+)
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\r\n\0]+)[>"]', re.MULTILINE)
+_OPTION = re.compile(r"(-I|-D|-U|-isystem|-iquote)=?(.*)")
+_SOURCES = (".cu", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".cl")
+_MARKERS = ("CMakeLists.txt", "Makefile", "pyproject.toml", "setup.py", "compile_commands.json", "README.md", "LICENSE")
+_MOST_FOLDERS = 20_000
+
+
+def project_of(path: Path) -> Project:
+    """Its checkout; or else the outermost folder around it that has a build file or a README; or else its folder."""
+    folder = Path(os.path.abspath(path)).parent
+    shared = {Path.home(), Path(tempfile.gettempdir()), Path(folder.anchor)}
+    around = [each for each in (folder, *folder.parents) if not any(top.is_relative_to(each) for top in shared)]
+    checkouts = [each for each in around if os.path.exists(each / ".git")]
+    marked = [each for each in around if any(os.path.exists(each / marker) for marker in _MARKERS)]
+    return _project(next(iter([*checkouts, *reversed(marked), *around]), None))
+
+
+@lru_cache(maxsize=8)
+def _project(root: Path | None) -> Project:
+    return Project(root)
+
+
+class Project:
+    def __init__(self, root: Path | None) -> None:
+        self._root = root
+
+    @cached_property
+    def _files(self) -> dict[str, list[Path]]:
+        found = defaultdict(list)
+        for folder, inner, names in islice(os.walk(self._root) if self._root else (), _MOST_FOLDERS):
+            is_installed = "pyvenv.cfg" in names or "conda-meta" in inner
+            inner[:] = sorted(name for name in inner if not (is_installed or name[0] == "." or name == "node_modules"))
+            for name in sorted(name for name in names if name.endswith(_SOURCES)):
+                found[name].append(Path(folder, name))
+        return found
+
+    @cached_property
+    def _includers(self) -> dict[str, list[tuple[Path, str]]]:
+        """By the last part of the name that they include."""
+        found = defaultdict(list)
+        for path in (path for paths in self._files.values() for path in paths):
+            for name, _ in _includes(_contents(path)):
+                found[Path(name).name].append((path, name))
+        return found
+
+    @cached_property
+    def _commands(self) -> dict[Path, tuple[Path, list[str]]]:
+        found: dict[Path, tuple[Path, list[str]]] = {}
+        patterns = ("compile_commands.json", "*/compile_commands.json") if self._root else ()
+        for database in (path for pattern in patterns if self._root for path in sorted(self._root.glob(pattern))):
+            try:
+                for entry in json.loads(_contents(database)):
+                    folder = database.parent / entry["directory"]
+                    if entry["file"].endswith(_SOURCES):
+                        words = [str(word) for word in entry.get("arguments") or shlex.split(entry["command"])]
+                        found.setdefault((folder / entry["file"]).resolve(), (folder, words))
+            except (ValueError, TypeError, KeyError, AttributeError):
+                continue  # the file is read as it would be without a database
+        return found
+
+    def flags(self, path: Path) -> tuple[list[Path], list[str]]:
+        """The include folders and the macros that compile_commands.json gives the file."""
+        folder, words = self._commands.get(path.resolve(), (path, []))
+        folders, defines = [], []
+        for flag, value in _options(folder, words):
+            if flag == "-D":
+                defines.append(value)
+            elif flag == "-U":
+                defines = [define for define in defines if define.split("=")[0] != value]
+            elif not os.path.exists(folder / value / "cuda_runtime.h"):  # the prelude stands in for the toolkit
+                folders.append(folder / value)
+        return folders, defines
+
+    def header_folders(self, path: Path, contents: bytes, given: Sequence[Path]) -> list[Path]:
+        """Those that the file needs besides the given ones."""
+        added: list[Path] = []
+        files = [Path(os.path.abspath(path))]
+        for file in files:
+            for name, is_quoted in _includes(contents if file is files[0] else _contents(file)):
+                folders = [*[file.parent] * is_quoted, *given, *added]
+                found = next((folder / name for folder in folders if os.path.isfile(folder / name)), None)
+                if found is None and (found := self._nearest(name, files[0])):
+                    added.append(found.parents[len(Path(name).parts) - 1])
+                if found and (found := Path(os.path.realpath(found))) not in files:
+                    files.append(found)
+        return added
+
+    def _nearest(self, name: str, user: Path) -> Path | None:
+        """None if several that differ are equally near, as a guess would be a silent misreading."""
+        if name in HEADERS or SYSTEM_HEADER.fullmatch(name):
+            return None
+        paths = [path for path in self._files.get(Path(name).name, ()) if path.as_posix().endswith(f"/{name}")]
+        nearness = {path: len(Path(os.path.commonpath([path, user])).parts) for path in paths}
+        nearest = [path for path in paths if nearness[path] == max(nearness.values())]
+        return nearest[0] if len({_contents(path) for path in nearest}) == 1 else None
+
+    def users(self, path: Path) -> list[Path]:
+        """The `.cu` files that include this one, directly or not. The nearest come first."""
+        found = [Path(os.path.abspath(path))]
+        for header in found:
+            for user, name in self._includers.get(header.name, ()):
+                beside = Path(os.path.normpath(user.parent / name))
+                if user not in found and header == (beside if os.path.isfile(beside) else self._nearest(name, user)):
+                    found.append(user)
+        return [user for user in found[1:] if user.suffix == ".cu"]
+
+
+def _options(folder: Path, words: list[str]) -> Iterator[tuple[str, str]]:
+    pending = iter(words)
+    for word in pending:
+        if word in ("--options-file", "-optf"):  # where CMake puts nvcc's include folders
+            listed = _contents(folder / next(pending, "")).decode(errors="replace")
+            yield from _options(folder, re.findall(r'(?<!\S)(?!--?opt)(?:"[^"]*"|\S)+', listed))
+        elif (match := _OPTION.fullmatch(word)) and (value := match[2] or next(pending, "")):
+            yield match[1], value if match[1] == "-D" else value.strip('"')
+
+
+def _includes(contents: bytes) -> list[tuple[str, bool]]:
+    """Each name, and whether it is in quotes."""
+    return [(name.decode(errors="replace"), mark == b'"') for mark, name in _INCLUDE.findall(contents)]
+
+
+def _contents(path: Path) -> bytes:
+    try:
+        return path.read_bytes() if path.is_file() else b""
+    except OSError:
+        return b""

@@ -1,0 +1,132 @@
+"""The instantiations of kernel templates. libclang shows one only where something names it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from warpwise.read.cuda.sites import launch_sites
+from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
+from warpwise.read.cuda.text import Token
+from warpwise.read.cuda.unit import Unit, qualified_name
+
+_PROBE = "warpwise_instance_"
+_SPECIFIERS = ("__global__", "__device__", "__host__", "extern", "static")
+
+
+def instances(unit: Unit, template: Node) -> list[Node]:
+    """Those that the unit names, also from the instantiations of host templates, which it notes in the unit."""
+    leading = _leading_to(unit, template.name)
+    pending = [node for node in unit.declarations if not node.is_pattern and _mentions(unit, node, leading)]
+    found: list[Node] = []
+    for user in pending:
+        for node in user.walk():
+            target = node.referenced if node.kind in (Kind.NAME, Kind.MEMBER) else None
+            if target is None or target.kind not in FUNCTIONS or target.name not in leading or not target.template:
+                continue
+            target = target.definition or target
+            if target.template and target.template.first_declaration is template.first_declaration:
+                found += [target] * (target not in found and target.body is not None)
+            elif target not in pending:
+                pending.append(target)
+                unit.instantiated[target] = None
+    # An explicit specialisation has a body of its own, and is read as a kernel of its own.
+    return [instance for instance in found if instance.body and template.extent.holds(instance.body.extent)]
+
+
+def _leading_to(unit: Unit, name: str) -> set[str]:
+    """The name, and those of the macros and templates from which it can be reached."""
+    names, count = {name}, 0
+    patterns = [node for node in unit.declarations if node.is_pattern]
+    patterns += [method for node in patterns if node.kind is Kind.CLASS_TEMPLATE for method in node.children]
+    while count < len(names):
+        count = len(names)
+        names |= {macro for macro, words in unit.macro_words.items() if not names.isdisjoint(words)}
+        names |= {node.name for node in patterns if node.kind in FUNCTIONS and _mentions(unit, node, names)}
+    return names
+
+
+def _mentions(unit: Unit, declaration: Node, names: set[str]) -> bool:
+    file, start, end = declaration.extent
+    return bool(file) and any(unit.text(file).raw.find(name.encode(), start, end) >= 0 for name in names)
+
+
+def instance_name(instance: Node) -> str:
+    """`scale<float, 4>`, from clang's printing of its declaration."""
+    text = instance.printed
+    match = re.search(rf"\b{re.escape(instance.name)}(<.*?>)\((?:\w|\))", text.split("{")[0])
+    return instance.name + (re.sub(r"\b(\d+)U?L*\b", r"\1", match[1]) if match else "")
+
+
+def with_requested(unit: Unit, name: str) -> Unit:
+    return unit.with_contents(unit.contents + f"\n\nauto* {_PROBE}requested = &{_qualified(unit, name)};".encode())
+
+
+def requested(unit: Unit) -> Node | None:
+    probes = (probe for probe in unit.named.get(f"{_PROBE}requested", ()) if not unit.error_in(probe.extent))
+    named = (node.referenced for probe in probes for node in probe.walk() if node.kind is Kind.NAME)
+    return next((each.definition for each in named if each and each.has(Kind.GLOBAL_ATTRIBUTE)), None)
+
+
+def _qualified(unit: Unit, spelling: str) -> str:
+    name, angle, arguments = spelling.partition("<")
+    templates = [node for node in unit.named.get(name, ()) if node.kind is Kind.FUNCTION_TEMPLATE]
+    return qualified_name(templates[0]) + angle + arguments if templates else spelling
+
+
+def with_explicit_instantiations(unit: Unit) -> Unit | None:
+    """`template void f<int>(int*);` is not in the tree, so a pointer to each is added after the last line."""
+    probes = [_probe(unit, statement, at) for at, statement in enumerate(_explicit_instantiations(unit.main.code))]
+    return unit.with_contents(unit.contents + "\n".join(["\n", *probes]).encode()) if any(probes) else None
+
+
+def _explicit_instantiations(code: list[Token]) -> Iterator[list[Token]]:
+    for at in (at for at, token in enumerate(code[:-1]) if token.text == "template" and code[at + 1].text != "<"):
+        if not at or code[at - 1].text not in (".", "->", "::"):
+            yield code[at + 1 : next((end for end in range(at, len(code)) if code[end].text == ";"), at)]
+
+
+def _probe(unit: Unit, statement: list[Token], number: int) -> str:
+    words = [token.text for token in statement if token.text not in _SPECIFIERS]
+    if words[1:] and words[0] in ("class", "struct"):
+        owner = " ".join(words[1:]).replace(" <", "<", 1)
+        methods = (node for node in unit.declarations if node.kind is Kind.METHOD and node.scopes[-1].name == words[1])
+        return " ".join(f"auto {_PROBE}{number}_{at} = &{owner}::{method.name};" for at, method in enumerate(methods))
+    templates = {node.name for node in unit.declarations if node.is_pattern}
+    name = next((at for at, word in enumerate(words) if word in templates), None)
+    if name is None or "(" not in words[name:]:
+        return ""
+    opening = words.index("(", name)
+    start = name
+    while start > 1 and words[start - 1] == "::":
+        start -= 2
+    function = " ".join(words[start:opening]).replace(" <", "<", 1)
+    result, parameters = " ".join(words[:start]), " ".join(words[opening:])
+    return f"{result} (*{_PROBE}explicit_{number}){parameters} = &{_qualified(unit, function)};"
+
+
+def with_bare_launches(unit: Unit) -> Unit | None:
+    """One unknown type among its arguments hides a launch, so `k<4><<<...>>>(...)` is blanked down to `k<4>`.
+
+    One error anywhere keeps a host template from being instantiated, so there nothing but those names is left.
+    """
+    contents = bytearray(unit.contents)
+    names = []
+    for site in launch_sites(unit.main):
+        tokens = unit.code(Extent(unit.file, site.name, site.end))
+        if tokens[1].text == "<":
+            names.append(Extent(unit.file, site.start, next(token.start for token in tokens if token.text == "<<<")))
+            _blank(contents, unit.code(Extent(unit.file, names[-1].end, site.end)))
+    for body in (
+        node.body for node in unit.declarations if node.is_pattern and node.body and unit.error_in(node.extent)
+    ):
+        if kept := [name for name in names if body.extent.holds(name)]:
+            _blank(contents, unit.code(body.extent)[1:-1])
+            for _, start, end in kept:
+                contents[start : end + 1] = unit.contents[start:end] + b";"
+    return unit.with_contents(bytes(contents)) if contents != unit.contents else None
+
+
+def _blank(contents: bytearray, tokens: list[Token]) -> None:
+    for token in tokens:
+        contents[token.start : token.end] = re.sub(rb"[^\r\n]", b" ", contents[token.start : token.end])
