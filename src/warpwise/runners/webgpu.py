@@ -49,8 +49,8 @@ class WebGpuDevice(Device):
         adapter = sorted(adapters, key=lambda each: _RANKS.get(each.info["adapter_type"], len(_RANKS)))[index]
         self.device = adapter.request_device_sync(required_features=[f for f in _WANTED if f in adapter.features])
         self.name = f"{adapter.info['device']} ({adapter.info['backend_type']})"
-        self._may_cut_loops = "llvmpipe" in self.name
-        self.target = "webgpu-lavapipe" if self._may_cut_loops else "webgpu"
+        self._is_lavapipe = "llvmpipe" in self.name
+        self.target = "webgpu-lavapipe" if self._is_lavapipe else "webgpu"
 
     def _build(
         self,
@@ -60,7 +60,7 @@ class WebGpuDevice(Device):
         dynamic_shared: int | None,
         fused: bool,
     ) -> Built:
-        written = write_wgsl(kernel, interface, block, dynamic_shared, watch_loops=self._may_cut_loops)
+        written = write_wgsl(kernel, interface, block, dynamic_shared, on_lavapipe=self._is_lavapipe)
         return Built(written.source.encode(), written.manifest)
 
     def _load(self, built: Built) -> Module:

@@ -67,7 +67,8 @@ class KernelPrinter:
 
     def _adopt_surroundings(self) -> None:
         symbols, original = self._symbols, self.around.original
-        symbols.constants["warpSize", Const(32, I32)] = "warpSize"
+        if "warpSize" in self.dialect.keywords:
+            symbols.constants["warpSize", Const(32, I32)] = "warpSize"
         if original is None:
             return
         known, spelled = Mentions(original, original.body), self.around.spellings

@@ -9,13 +9,13 @@ import numpy as np
 
 from warpwise.ir import build
 from warpwise.ir.arithmetic import compute, value_of
-from warpwise.ir.exprs import Apply, Call, Const, Expr, Function, Var, transform
+from warpwise.ir.exprs import Apply, Call, Const, Expr, Function, Var, substitute, transform
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.operators import COMPARISONS, Operator
-from warpwise.ir.ops import Access, Let, Op
+from warpwise.ir.ops import Access, Let, Op, Region
 from warpwise.ir.signatures import SHIFTS
 from warpwise.ir.types import BOOL, I32, U32, U64, Scalar
-from warpwise.ir.walk import expand, map_address, map_exprs
+from warpwise.ir.walk import expand, map_address, map_operands, map_regions
 from warpwise.write.conversions import widened
 
 _MOVES = (Operator.CAST, Operator.BITCAST, Operator.SELECT, Operator.PACK, Operator.LANE)
@@ -24,7 +24,20 @@ _LOGICAL = {Operator.BIT_AND: Operator.AND, Operator.BIT_OR: Operator.OR, Operat
 
 
 def with_portable_operators(kernel: KernelDescriptor) -> KernelDescriptor:
-    return replace(kernel, body=map_exprs(kernel.body, _portable))
+    known: dict[Expr, Expr] = {}  # the printer would write these inside the expressions that use them
+
+    def rewritten(region: Region) -> Region:
+        ops = []
+        for op in region.ops:
+            ops.append(op := map_regions(map_operands(op, value), rewritten))
+            if isinstance(op, Let) and op.result.name is None and isinstance(op.value, Const):
+                known[op.result] = op.value
+        return Region(tuple(ops), tuple(map(value, region.values)), region.exit)
+
+    def value(expr: Expr) -> Expr:
+        return _portable(substitute(expr, known))
+
+    return replace(kernel, body=rewritten(kernel.body))
 
 
 def _portable(expr: Expr) -> Expr:
@@ -42,11 +55,10 @@ def _node(node: Expr) -> Expr:
     if not isinstance(node, Apply):
         return node
     operator, first = node.operator, node.operands[0]
-    if isinstance(node.type, Scalar) and len(values := [e for e in node.operands if isinstance(e, Const)]) == len(
-        node.operands
-    ):
+    values = [value_of(operand) for operand in node.operands if isinstance(operand, Const)]
+    if isinstance(node.type, Scalar) and len(values) == len(node.operands):
         with np.errstate(all="ignore"):  # WGSL rejects a constant expression that overflows
-            return build.const(compute(operator, list(map(value_of, values)), node.type).item(), node.type)
+            return build.const(compute(operator, values, node.type).item(), node.type)
     if operator is Operator.LANE and isinstance(lane := node.operands[1], Const):
         return build.lane(first, int(lane.value))
     if operator is Operator.CAST and build.scalar_type(first).is_float and (to := build.scalar_type(node)).size < 4:

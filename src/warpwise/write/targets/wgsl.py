@@ -17,7 +17,7 @@ from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Atomic, Load, Op
-from warpwise.ir.types import F32, F64, I64, U32, U64, Array, Scalar, Struct, Type, Vector
+from warpwise.ir.types import BOOL, F32, F64, I64, U32, U64, Array, Scalar, Struct, Type, Vector
 from warpwise.ir.walk import walk
 from warpwise.write.expressions import Code, Level
 from warpwise.write.layout import note_lines, signature_lines
@@ -25,11 +25,12 @@ from warpwise.write.literals import literal
 from warpwise.write.names import Names, identifier
 from warpwise.write.printer import KernelPrinter, Surroundings
 from warpwise.write.targets.dialects import TEXTURE_WIDTH, WGSL
+from warpwise.write.targets.lavapipe import for_lavapipe
 from warpwise.write.targets.manifest import Written
 from warpwise.write.targets.operators import with_portable_operators, with_short_subscripts
 from warpwise.write.targets.portable import barriers_order_global_memory, portable, pruned, types_in
 from warpwise.write.targets.shader import ShaderExpressions, helpers_for, joined, manifest_of
-from warpwise.write.targets.wgsl_lowering import atomic_slots, with_loops_watched, with_wgsl_memory
+from warpwise.write.targets.wgsl_lowering import atomic_slots, with_wgsl_memory, without_stray_constants
 
 _BUILTINS = {"local_id": "local_invocation_id", "group_id": "workgroup_id", "group_count": "num_workgroups"}
 _FEATURES = {I64: "shader-int64", U64: "shader-int64", F64: "shader-f64"}
@@ -50,14 +51,15 @@ def write_wgsl(
     block: Dim3 | None = None,
     dynamic_shared: int | None = None,
     notes: Iterable[str] = (),
-    watch_loops: bool = False,
+    on_lavapipe: bool = False,
 ) -> Written:
-    """`watch_loops` makes the shader report a driver that cuts its loops short."""
+    """`on_lavapipe` works around that driver's faults, and makes the shader report loops that it cuts short."""
     if not (block or kernel.workgroup_size):
         raise Unsupported(f"WGSL fixes the shape of a block, and that of `{kernel.name}` is not known")
     lowered, dialect, around = portable(kernel, WGSL, block, dynamic_shared), WGSL, Surroundings()
-    ready = with_loops_watched(lowered.kernel, lowered.status) if watch_loops else lowered.kernel
-    ready = pruned(with_portable_operators(with_wgsl_memory(pruned(with_short_subscripts(ready)))))
+    ready = for_lavapipe(lowered.kernel, lowered.status) if on_lavapipe else lowered.kernel
+    ready = with_portable_operators(with_wgsl_memory(pruned(with_short_subscripts(ready))))
+    ready = pruned(without_stray_constants(ready))
     if barriers_order_global_memory(ready):
         dialect = replace(dialect, block_barrier=f"storageBarrier(); {dialect.block_barrier}")
 
@@ -112,6 +114,19 @@ class _Expressions(ShaderExpressions):
             return self._call(self.type(expr.type), expr.operands)
         return super().code(expr)
 
+    def _apply(self, node: Apply) -> Code:
+        source = node.operands[0].type
+        if node.operator is Operator.CAST and isinstance(source, Scalar):
+            if source.is_float and node.type is BOOL:
+                return self.code(build.binary(Operator.NE, node.operands[0], 0))
+            wide = I64 if source.is_signed else U64
+            if source.is_integer and source.size < 8 and node.type in (I64, U64) and node.type is not wide:
+                # In one step, naga would extend it as the result's sign says.
+                return self._cast(self._cast(self.code(node.operands[0]), wide), node.type)
+        if node.operator is Operator.NE and source in (F32, F64):  # `!=` may be false for a NaN
+            return self.code(Apply(Operator.NOT, (replace(node, operator=Operator.EQ),), BOOL))
+        return super()._apply(node)
+
     def _constant(self, const: Const) -> Code:
         if (const.name, const) in self.symbols.constants or not math.isfinite(const.value):
             return super()._constant(const)
@@ -153,7 +168,7 @@ class _Expressions(ShaderExpressions):
 def _literal(const: Const) -> str:
     if const.type is F32 and abs(const.value) == np.finfo(np.float32).max:
         return f"{const.value!r}f"  # its shortest digits lie just beyond it, which is an error
-    return literal(const, WGSL)
+    return literal(const, WGSL) + (WGSL.suffixes[F64] if const.type is F64 else "")
 
 
 class _Printer(KernelPrinter):

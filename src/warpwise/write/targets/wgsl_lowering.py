@@ -7,15 +7,13 @@ from dataclasses import replace
 from warpwise.analysis.forms import Forms
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import GRID_DIMS, Var
+from warpwise.ir.exprs import Const, Var
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, accessed_type
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import Access, Address, Atomic, AtomicKind, Carry, Exit, For, If, Load, Loop, Op, Region, Store
+from warpwise.ir.ops import Access, Address, Atomic, AtomicKind, Load, Loop, Op, Store
 from warpwise.ir.types import F32, F64, I32, I64, U32, U64, Array, Foreign, Struct, Type, Vector
-from warpwise.ir.walk import expand, map_regions, walk
+from warpwise.ir.walk import expand, walk
 from warpwise.write.targets.cells import accesses_to, flattened, parts
-from warpwise.write.targets.manifest import LOOPS_CUT
-from warpwise.write.targets.portable import report
 
 _PER_ROW = 4  # words in the 16 bytes that a uniform array's elements must be apart
 
@@ -95,22 +93,15 @@ def _in_rows(kernel: KernelDescriptor, slot: int) -> KernelDescriptor:
     return replace(kernel.with_binding(table), body=expand(kernel.body, by_row))
 
 
-def with_loops_watched(kernel: KernelDescriptor, status: int) -> KernelDescriptor:
-    """Old lavapipes give a thread a budget of iterations, and once it is spent, end every loop after one.
+def without_stray_constants(kernel: KernelDescriptor) -> KernelDescriptor:
+    """WGSL rejects a constant subscript that is out of range, even behind a test that keeps it from running."""
 
-    So each thread ends with a loop of two, and reports if it got only one.
-    """
+    def tamed(op: Op) -> list[Op]:
+        if not isinstance(op, Access) or not isinstance(index := op.address.index, Const):
+            return [op]
+        binding = kernel.binding(op.address.slot)
+        end = binding.element_count if binding.memory_class is not MemoryClass.GLOBAL else None
+        is_inside = 0 <= index.value < (end or 1 << 31)
+        return [op if is_inside else replace(op, address=replace(op.address, index=build.const(0)))]
 
-    def probe() -> tuple[Op, Op]:
-        two = build.add(build.binary(Operator.SHR, GRID_DIMS[2], 30), 2)  # which no compiler can unroll
-        counter, so_far, done = Var(U32, "round"), Var(U32, "rounds"), Var(U32, "rounds")
-        body, carried = Region((), (build.add(so_far, 1),)), (Carry(so_far, build.zero(U32), done),)
-        loop = For(counter, build.zero(U32), build.less(counter, two), build.add(counter, 1), body, carried)
-        return loop, If(build.less(done, two), Region((report(status, LOOPS_CUT),)))
-
-    def watched(region: Region, is_last: bool = False) -> Region:
-        ops = tuple(map_regions(op, watched) for op in region.ops)
-        return replace(region, ops=(*ops, *probe()) if is_last or region.exit is Exit.RETURN else ops)
-
-    loops = (isinstance(op, Loop) or (isinstance(op, Atomic) and op.expected) for op in walk(kernel.body.ops))
-    return replace(kernel, body=watched(kernel.body, is_last=True)) if any(loops) else kernel
+    return replace(kernel, body=expand(kernel.body, tamed))
