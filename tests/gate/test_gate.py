@@ -133,3 +133,19 @@ def test_an_ignored_rule_is_not_reported():
 )
 def test_exclude(pattern, excluded):
     assert Project(Path(), Settings(exclude=(pattern,))).excludes(Path("src/vendor/k.cu")) is excluded
+
+
+def test_a_widening_literal_in_python_is_a_note():
+    source = """from numba import cuda
+
+@cuda.jit("void(float32[::1])")
+def halve(a):
+    i = cuda.grid(1)
+    a[i] = a[i] * 0.5
+    a[i] = a[i] * 0.25  # warpwise: ignore[widened-to-float64]
+"""
+    write("k.py", source)
+    done = warpwise("audit", ".", "--format=json", "--fail-on=note")
+    assert (done.status, done.states) == (1, [(6, "new"), (7, "silenced")])
+    assert done.json["findings"][0]["fix"] == "write `float32(0.5)`"
+    assert "note[widened-to-float64]" in warpwise("audit", "k.py").out

@@ -90,9 +90,7 @@ def optimize_command(
         _deliver_page(file, result, shared.launch_options(kernel, block, grid, args), output)
         return
     if output or not (show_diff or format is Format.JSON):
-        deliver(result.output, output)
-    if result.manifest and output and output.is_file():
-        save(output.with_name(f"{output.name}.json"), result.manifest)
+        _deliver_code(result, output)
     if show_diff:
         deliver(diff(result), None)
     if format is Format.JSON:
@@ -102,6 +100,12 @@ def optimize_command(
         show(optimization_text(result), on_stderr=show_diff or not output)
 
 
+def _deliver_code(result: Optimization, output: Path | None) -> None:
+    deliver(result.output, output)
+    if result.manifest and output and output.is_file():
+        save(output.with_name(f"{output.name}.json"), result.manifest)
+
+
 def _deliver_page(file: SourceFile, result: Optimization, launch: LaunchOptions, output: Path | None) -> None:
     """`-o` takes the code, as with the other formats, unless it names a page."""
     from warpwise.report.html import optimization_html
@@ -109,7 +113,7 @@ def _deliver_page(file: SourceFile, result: Optimization, launch: LaunchOptions,
 
     is_page = output is not None and output.suffix.lower() in (".html", ".htm")
     if output and not is_page:
-        deliver(result.output, output)
+        _deliver_code(result, output)
     deliver(optimization_html(result, contrast(file, result, **launch)), output if is_page else None)
 
 

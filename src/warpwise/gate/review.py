@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from warpwise.gate.rules import FAULT, LEVELS, RULES, Level
+from warpwise.gate.rules import FAULT, LEVELS, RULES, WIDENED, Level
 from warpwise.gate.silence import is_silenced
 from warpwise.ir.ops import Span
 from warpwise.verbs.audit import AccessSite, Audit, KernelAudit
@@ -79,6 +79,9 @@ def source_lines(contents: bytes) -> list[str]:
 def _diagnostics(kernel: KernelAudit) -> Iterator[Diagnostic]:
     if kernel.fault:
         yield Diagnostic(FAULT, kernel, Span(kernel.line), RULES[FAULT].title, kernel.fault)
+    for remark in kernel.remarks:
+        span, (cause, _, fix) = Span(remark.line, remark.column, remark.length), remark.text.partition(": ")
+        yield Diagnostic(WIDENED, kernel, span, RULES[WIDENED].title, cause, fix)
     # An inlined function gives one place in the source several sites.
     places: dict[object, Diagnostic] = {}
     for at, site in enumerate(kernel.sites):

@@ -45,6 +45,7 @@ def launch_lines(launch: UsedLaunch) -> list[Text]:
     }
     known = [text for name, text in values.items() if name not in launch.assumed]
     assumed = [text for name, text in values.items() if name in launch.assumed]
+    assumed += [text for text in launch.assumed if text not in values]  # the types of Python's parameters
     lines = [line("  launch:    ", ", ".join(known))] if known else []
     return lines + (
         [line("  assumed:   ", ", ".join(assumed), (" (set with --block, --grid, --arg)", "dim"))] if assumed else []

@@ -17,7 +17,7 @@ from warpwise.analysis.patterns import AccessPattern, lane_pattern
 from warpwise.hardware import counting
 from warpwise.hardware.gpus import DEFAULT_GPU, Gpu, find_gpu
 from warpwise.ir.ops import Access
-from warpwise.read.source import Skipped, SourceFile, SourceKernel
+from warpwise.read.source import Remark, Skipped, SourceFile, SourceKernel
 from warpwise.rewrite.goal import Goal
 from warpwise.rewrite.placement.constant import ConstantCandidate, plan_constants
 from warpwise.rewrite.placement.shared import SharedCandidate, plan_shared
@@ -25,7 +25,7 @@ from warpwise.rewrite.placement.soa import BindingSplit, plan_splits
 from warpwise.rewrite.placement.texture import TextureCandidate, plan_textures
 from warpwise.rewrite.search import as_compiled
 from warpwise.verbs.launch import LaunchOptions, UsedLaunch, require_known_arguments, resolve
-from warpwise.verbs.load import Source, as_file
+from warpwise.verbs.load import Source, as_file, named, specialized
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.savings import savings
@@ -82,6 +82,7 @@ class KernelAudit:
     sites: tuple[AccessSite, ...]  # in program order
     candidates: Candidates
     fault: str | None  # what `exact` found wrong
+    remarks: tuple[Remark, ...] = ()
 
     @property
     def seconds_saved(self) -> float:
@@ -111,22 +112,17 @@ def audit(
     **launch: Unpack[LaunchOptions],
 ) -> Audit:
     """Samples a few warps, or with `exact` simulates every thread."""
-    file, card = as_file(source), find_gpu(gpu)
-    kernels, skipped = chosen(file, launch.get("kernel"))
+    file, card = as_file(source, launch.get("args")), find_gpu(gpu)
+    kernels, skipped = named(file, launch.get("kernel"))
     if kernels:
         require_known_arguments(kernels, launch.get("args"))
     return Audit(tuple(audit_kernel(file, kernel, launch, card, exact, progress) for kernel in kernels), skipped)
 
 
-def chosen(file: SourceFile, name: str | None) -> tuple[list[SourceKernel], tuple[Skipped, ...]]:
-    """Those of that name, or all. There may be none."""
-    kernels = [kernel for kernel in file.kernels if name in (None, kernel.descriptor.name)]
-    return kernels, tuple(entry for entry in file.skipped if name in (None, entry.name))
-
-
 def audit_kernel(
     file: SourceFile, source: SourceKernel, options: LaunchOptions, gpu: Gpu, exact: bool, progress: Progress
 ) -> KernelAudit:
+    source = specialized(file, source, options.get("args"))
     kernel, resolved = source.descriptor, resolve(source, options)
     facts, aliasing = Facts(kernel, resolved.launch), Aliasing(resolved.aliases)
     simulated, fault = _simulated(facts, progress) if exact else ({}, None)
@@ -146,7 +142,7 @@ def audit_kernel(
     sites = (replace(each, seconds_saved=saved.get(site, 0.0)) for site, each in audited.items())
     return KernelAudit(
         kernel.name, str(file.path), kernel.span.line, resolved.summary(), predicted,
-        patterns.waste_score, patterns.problematic_count, tuple(sites), candidates, fault,
+        patterns.waste_score, patterns.problematic_count, tuple(sites), candidates, fault, source.remarks,
     )  # fmt: skip
 
 

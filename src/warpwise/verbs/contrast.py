@@ -8,9 +8,9 @@ from typing import Unpack
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import find_gpu
 from warpwise.read.source import SourceFile, SourceKernel
-from warpwise.verbs.audit import KernelAudit, audit_kernel, chosen
+from warpwise.verbs.audit import KernelAudit, audit_kernel
 from warpwise.verbs.launch import LaunchOptions
-from warpwise.verbs.load import LANGUAGES, read
+from warpwise.verbs.load import LANGUAGES, as_file, named, read
 from warpwise.verbs.optimize import KernelOptimization, Optimization
 from warpwise.verbs.progress import silently
 
@@ -24,8 +24,8 @@ class Contrast:
 
 def contrast(file: SourceFile, result: Optimization, **launch: Unpack[LaunchOptions]) -> list[Contrast]:
     """`launch` is what `optimize` was given."""
-    written, found = _read_again(file, result), []
-    for source, done in zip(chosen(file, launch.get("kernel"))[0], result.kernels, strict=True):
+    file, written, found = as_file(file, launch.get("args")), _read_again(file, result), []
+    for source, done in zip(named(file, launch.get("kernel"))[0], result.kernels, strict=True):
         gpu, after = find_gpu(done.before.gpu), None
         if written and done.changed and (new := _successor(file, source, written, done)):
             options = LaunchOptions(block=done.launch.block, grid=done.launch.grid, args=done.launch.scalars)
@@ -49,17 +49,12 @@ def _read_again(file: SourceFile, result: Optimization) -> SourceFile | None:
 def _successor(
     file: SourceFile, source: SourceKernel, written: SourceFile, done: KernelOptimization
 ) -> SourceKernel | None:
-    def named(each: SourceFile, name: str) -> list[SourceKernel]:
-        return [kernel for kernel in each.kernels if kernel.descriptor.name == name]
-
     # Behind a launcher, the new kernel stands after the original, under a name made from that one's.
-    beside = [
-        k
-        for k in written.kernels
-        if k.descriptor.name.startswith(f"{done.name}_") and not named(file, k.descriptor.name)
-    ]
-    if done.launcher and beside:
-        return beside[0]
+    old = {kernel.descriptor.name for kernel in file.kernels}
+    new = (kernel for kernel in written.kernels if kernel.descriptor.name not in old)
+    if done.launcher and (beside := next((k for k in new if k.descriptor.name.startswith(f"{done.name}_")), None)):
+        return beside
     # Overloads have one name, and keep their order.
-    same, rank = named(written, done.name), named(file, done.name).index(source)
+    rank = sum(k.descriptor.name == done.name and k.descriptor.span < source.descriptor.span for k in file.kernels)
+    same = [kernel for kernel in written.kernels if kernel.descriptor.name == done.name]
     return same[min(rank, len(same) - 1)] if same else None

@@ -12,9 +12,9 @@ from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_BLOCK, MAX_GRID, find_gpu
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.verbs.arguments import as_shape
-from warpwise.verbs.audit import Audit, KernelAudit, audit_kernel, chosen
+from warpwise.verbs.audit import Audit, KernelAudit, audit_kernel
 from warpwise.verbs.launch import LaunchOptions, require_known_arguments
-from warpwise.verbs.load import choose_kernels, load
+from warpwise.verbs.load import choose_kernels, load, named
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.workers import Lost, attempt, in_workers, processors
 
@@ -48,10 +48,10 @@ class _Part:
 def audit_one(path: Path, plan: Plan, progress: Progress = silently) -> Survey:
     """In this process, which starts sooner. What is wrong with the file or the launch is an error."""
     file = _load(path, plan)
-    kernels = choose_kernels(file, plan.launch.get("kernel"))
-    require_known_arguments(kernels, plan.required_args)
+    kernels, skipped = named(file, name := plan.launch.get("kernel"))
+    require_known_arguments(kernels or choose_kernels(file, name), plan.required_args)
     audits = tuple(audit_kernel(file, k, plan.launch, find_gpu(plan.gpu), plan.exact, progress) for k in kernels)
-    return Survey(Audit(audits, chosen(file, plan.launch.get("kernel"))[1]), {str(path): file.contents})
+    return Survey(Audit(audits, skipped), {str(path): file.contents})
 
 
 def audit_many(
@@ -93,7 +93,7 @@ def _load(path: Path, plan: Plan) -> SourceFile:
 
 def _audit_file(plan: Plan, path: Path) -> _Part:
     file, gpu = _load(path, plan), find_gpu(plan.gpu)
-    kernels, skipped = chosen(file, plan.launch.get("kernel"))
+    kernels, skipped = named(file, plan.launch.get("kernel"))
     audits = []
     for kernel in kernels:
         result = attempt(lambda each: audit_kernel(file, each, plan.launch, gpu, plan.exact, silently), kernel)
