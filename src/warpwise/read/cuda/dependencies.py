@@ -71,6 +71,8 @@ class _Inspection:
             raise self._refusal(f"in an `#if` that it depends on, {cause}", extent)
         used = []
         for node in nodes:
+            if node.kind is Kind.LAMBDA and any(each.type.spelling.count("type-parameter") for each in node.children):
+                raise Unsupported("a lambda with `auto` parameters is not supported", self._line(node.extent))
             if node.is_invalid or (node.is_expression and is_dependent(node.type) and not self.declaration.is_pattern):
                 raise self._refusal(self._cause(named), node.extent)
             target = node.referenced if node.kind in _REFERENCES else None

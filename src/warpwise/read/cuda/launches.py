@@ -18,12 +18,13 @@ from warpwise.read.cuda.kernels import parameter_name
 from warpwise.read.cuda.mentions import Mention, Mentions
 from warpwise.read.cuda.sites import Site, TakenApart, launch_sites
 from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
+from warpwise.read.cuda.templates import PROBE
 from warpwise.read.cuda.text import Lexeme
 from warpwise.read.cuda.types import POINTER, convert, members, parameter_type, type_of
 from warpwise.read.cuda.unit import Unit
 from warpwise.read.source import FoundLaunch
 
-_QUERIES = ("cudaFunc", "cudaOccupancy")  # these take a kernel without launching it
+_QUERIES = ("cudaFunc", "cudaOccupancy", PROBE)  # these take a kernel without launching it
 _NULLS = (["0"], ["NULL"], ["nullptr"])
 
 

@@ -220,7 +220,9 @@ def _chunk(context: Context, place: Memory) -> Type | None:
     size = min(type.align, 16)
     if size <= max((field.type.align for field in type.fields), default=size) or not is_numeric(type):
         return None
-    context.unplaceable = f"it copies a `{type.name}` whole, which would be written as arithmetic on bits"
+    lane, *others = {innermost(field.type) for field in type.fields}
+    if not others and isinstance(lane, Scalar) and lane is not BOOL and size // lane.size in (2, 4):
+        return Vector(lane, size // lane.size)
     return UNSIGNED[size] if size <= 4 else Vector(U32, size // 4)
 
 

@@ -10,7 +10,7 @@ from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
 from warpwise.read.cuda.text import Token
 from warpwise.read.cuda.unit import Unit, qualified_name
 
-_PROBE = "warpwise_instance_"
+PROBE = "warpwise_instance_"
 _SPECIFIERS = ("__global__", "__device__", "__host__", "extern", "static")
 
 
@@ -59,11 +59,11 @@ def instance_name(instance: Node) -> str:
 
 
 def with_requested(unit: Unit, name: str) -> Unit:
-    return unit.with_contents(unit.contents + f"\n\nauto* {_PROBE}requested = &{_qualified(unit, name)};".encode())
+    return unit.with_contents(unit.contents + f"\n\nauto* {PROBE}requested = &{_qualified(unit, name)};".encode())
 
 
 def requested(unit: Unit) -> Node | None:
-    probes = (probe for probe in unit.named.get(f"{_PROBE}requested", ()) if not unit.error_in(probe.extent))
+    probes = (probe for probe in unit.named.get(f"{PROBE}requested", ()) if not unit.error_in(probe.extent))
     named = (node.referenced for probe in probes for node in probe.walk() if node.kind is Kind.NAME)
     return next((each.definition for each in named if each and each.has(Kind.GLOBAL_ATTRIBUTE)), None)
 
@@ -91,7 +91,7 @@ def _probe(unit: Unit, statement: list[Token], number: int) -> str:
     if words[1:] and words[0] in ("class", "struct"):
         owner = " ".join(words[1:]).replace(" <", "<", 1)
         methods = (node for node in unit.declarations if node.kind is Kind.METHOD and node.scopes[-1].name == words[1])
-        return " ".join(f"auto {_PROBE}{number}_{at} = &{owner}::{method.name};" for at, method in enumerate(methods))
+        return " ".join(f"auto {PROBE}{number}_{at} = &{owner}::{method.name};" for at, method in enumerate(methods))
     templates = {node.name for node in unit.declarations if node.is_pattern}
     name = next((at for at, word in enumerate(words) if word in templates), None)
     if name is None or "(" not in words[name:]:
@@ -102,7 +102,7 @@ def _probe(unit: Unit, statement: list[Token], number: int) -> str:
         start -= 2
     function = " ".join(words[start:opening]).replace(" <", "<", 1)
     result, parameters = " ".join(words[:start]), " ".join(words[opening:])
-    return f"{result} (*{_PROBE}explicit_{number}){parameters} = &{_qualified(unit, function)};"
+    return f"{result} (*{PROBE}explicit_{number}){parameters} = &{_qualified(unit, function)};"
 
 
 def with_bare_launches(unit: Unit) -> Unit | None:

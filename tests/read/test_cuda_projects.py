@@ -1,0 +1,95 @@
+"""Templates, and what a file takes from the project around it."""
+
+import json
+
+import pytest
+from read.cuda_sources import only_kernel, output, read
+
+import warpwise
+from warpwise.errors import WarpwiseError
+
+FILL = "template <class T, int N> __global__ void fill(T* out) { for (int i = 0; i < N; i++) out[i] = N; }\n"
+
+
+def project(root, files):
+    for name, text in {"README.md": "", **files}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("use", "block"),
+    [
+        ("void f(int* p) { const int n = 3; fill<int, n><<<1, 64>>>(p); }", (64, 1, 1)),
+        ("template <int N> void g(int* p) { fill<int, N><<<1, N * 32>>>(p); } void f() { g<3>(0); }", (96, 1, 1)),
+        ("template <class T> void g(T* p) { fill<T, 3><<<1, 64>>>(p); }\ntemplate void g<int>(int*);", (64, 1, 1)),
+        ("void f(Unknown u) { fill<int, (4 > 1) + 2><<<1, 64>>>(u.data()); }", (64, 1, 1)),
+        ("template <class T> void g() { Unknown u; fill<T, 3><<<1, 64>>>(u.p); } void f() { g<int>(); }", None),
+        ("template __global__ void fill<int, 3>(int*);", None),
+    ],
+)
+def test_a_template_is_read_as_it_is_instantiated(use, block):
+    kernel = only_kernel(FILL + use)
+    assert (kernel.descriptor.name, output(kernel.descriptor)) == ("fill<int, 3>", [3, 3, 3])
+    assert next((launch.block for launch in kernel.launches), None) == block
+    assert kernel.placement is None
+
+
+def test_each_instantiation_has_its_own_launches():
+    source = FILL + "void f(int* p) { fill<int, 1><<<1, 32>>>(p); fill<int, 2><<<1, 64>>>(p); }"
+    assert [launch.block for launch in only_kernel(source).launches] == [(32, 1, 1)]
+    assert [launch.block for launch in only_kernel(source, instance="fill<int,2>").launches] == [(64, 1, 1)]
+
+
+def test_template_arguments_from_the_user(tmp_path):
+    (path := tmp_path / "fill.cu").write_text(f"namespace inner {{ {FILL} }}")
+    assert "--kernel 'fill<...>'" in warpwise.audit(path).skipped[0].reason
+    (audited,) = warpwise.audit(path, kernel="fill<double,4>", block=32, grid=1).kernels
+    assert (audited.name, audited.sites[0].requests) == ("fill<double,4>", 4)
+    assert "cannot be instantiated" in warpwise.audit(path, kernel="fill<4>").skipped[0].reason
+
+
+def test_a_header_is_read_as_the_file_that_includes_it_sees_it(tmp_path):
+    project(tmp_path, {
+        "src/kernels/fill.cuh": FILL + "__global__ void set(cell* out) { *out = SEVEN; }",
+        "src/all.cuh": '#include "kernels/fill.cuh"',
+        "app/main.cu": 'typedef int cell;\n#define SEVEN 7\n#include "../src/all.cuh"\n'
+                       "void f(int* p) { fill<int, 2><<<1, 64>>>(p); set<<<1, 32>>>(p); }",
+    })  # fmt: skip
+    fill, single = warpwise.load(tmp_path / "src/kernels/fill.cuh").kernels
+    assert (output(fill.descriptor), output(single.descriptor)) == ([2, 2], [7])
+    assert (fill.launches[0].block, single.launches[0].block) == ((64, 1, 1), (32, 1, 1))
+    assert single.placement.pinned == ("SEVEN == 7", "sizeof(cell) == 4")
+
+
+USES_SIZE = "#include <size.h>\n__global__ void k(int* out) { *out = SIZE; }"
+
+
+def test_the_nearest_header_of_a_name_is_taken(tmp_path):
+    project(tmp_path, {"a/src/k.cu": USES_SIZE, "a/inc/size.h": "#define SIZE 1", "b/size.h": "#define SIZE 2"})
+    assert output(warpwise.load(tmp_path / "a/src/k.cu").kernels[0].descriptor) == [1]
+
+
+def test_headers_that_are_equally_near_are_not_guessed_at(tmp_path):
+    project(tmp_path, {"k.cu": USES_SIZE, "a/size.h": "#define SIZE 1", "b/size.h": "#define SIZE 2"})
+    assert "not found: size.h" in warpwise.load(tmp_path / "k.cu").skipped[0].reason
+
+
+def test_flags_come_from_the_compilation_database(tmp_path):
+    entry = {
+        "directory": str(tmp_path / "build"),
+        "file": "../k.cu",
+        "command": "nvcc -D BASE=40 -optf flags -c ../k.cu",
+    }
+    project(tmp_path, {
+        "k.cu": USES_SIZE, "a/size.h": "#define SIZE 1", "b/size.h": "#define SIZE (BASE + 2)",
+        "build/compile_commands.json": json.dumps([entry]), "build/flags": '-I"../b"',
+    })  # fmt: skip
+    assert output(warpwise.load(tmp_path / "k.cu").kernels[0].descriptor) == [42]
+    assert output(warpwise.load(tmp_path / "k.cu", defines=["BASE=1"]).kernels[0].descriptor) == [3]
+
+
+def test_a_file_that_includes_itself(tmp_path):
+    (path := tmp_path / "again.cu").write_text('#include "again.cu"\n' * 3 + "__global__ void k() {}")
+    with pytest.raises(WarpwiseError, match="includes itself"):
+        read(path.read_bytes(), path)
