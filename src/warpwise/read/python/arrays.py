@@ -99,7 +99,7 @@ def field(context: Context, base: Value, name: str) -> View | Place:
     record = base.element if isinstance(base, View) else base.type if isinstance(base, Place) else None
     if not isinstance(record, Struct) or name not in (field.name for field in record.fields):
         _expect_field(context, base, name)
-        raise Unsupported(f"`.{name}` of {describe(base)} is not supported")
+        raise Unsupported(f"`.{name}` is neither a supported attribute nor the field of a known record")
     type = record.field(name).type
     if isinstance(base, View):
         if not isinstance(type, Scalar | Struct):

@@ -41,6 +41,10 @@ class LoopTypes:
     after: dict[str, Value] = field(default_factory=dict)
 
 
+class Mistyped(Unsupported):
+    """A guessed argument type may be the cause."""
+
+
 class Context:
     def __init__(self, kernel: Definition, guesses: Mapping[str, ArgumentType], records: Sequence[Struct]) -> None:
         self.provenance = Provenance(guesses)
@@ -63,7 +67,7 @@ class Context:
         try:
             yield
         except Unsupported as error:
-            raise error if error.line else Unsupported(error.reason, self.span(node).line) from None
+            raise error if error.line else type(error)(error.reason, self.span(node).line) from None
 
     def bind(self, key: Hashable, binding: BindingSlot) -> BindingSlot:
         """Gives it a slot, and the same one whenever the key comes again: loops are read more than once."""
@@ -111,5 +115,5 @@ class LibraryFunction:
 
 def number(value: Value) -> Expr:
     if not isinstance(value, Expr):
-        raise Unsupported(f"{describe(value)} stands where only a number is supported")
+        raise Mistyped(f"{describe(value)} stands where only a number is supported")
     return value

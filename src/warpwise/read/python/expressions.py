@@ -29,6 +29,8 @@ _CONSTRUCTS = {
     ast.JoinedStr: "an f-string",
     ast.NamedExpr: "`:=`",
     ast.Starred: "`*` before a value",
+    ast.Import: "`import` inside a kernel",
+    ast.ImportFrom: "`import` inside a kernel",
     ast.FunctionDef: "a function inside a kernel",
 }
 

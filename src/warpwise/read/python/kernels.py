@@ -16,7 +16,7 @@ from warpwise.ir.walk import expand, uses, walk
 from warpwise.read.cuda.prune import prune
 from warpwise.read.python import arrays, statements
 from warpwise.read.python.arguments import ArgumentType, extent_name, stride_name
-from warpwise.read.python.context import Context
+from warpwise.read.python.context import Context, Mistyped
 from warpwise.read.python.provenance import BetterGuess
 from warpwise.read.python.signs import settle_signs
 from warpwise.read.python.symbols import Definition
@@ -35,6 +35,9 @@ def read_kernel(
             return _Reading(definition, known, guesses, records).kernel()
         except BetterGuess as better:
             guesses |= better.types
+        except Mistyped as error:
+            guessed = ", ".join(f"{name}: {type}" for name, type in guesses.items())
+            raise Unsupported(error.reason + f" (guessing {guessed})" * bool(guesses), error.line) from None
         except RecursionError:
             raise Unsupported("it is nested too deeply", definition.node.lineno) from None
     raise Unsupported("no one set of argument types fits how it uses them", definition.node.lineno)

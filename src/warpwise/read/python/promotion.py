@@ -35,7 +35,8 @@ def _conversion(source: Scalar, target: Scalar) -> _Conversion:
     wider = target.size > source.size
     if wider and source.value[0] == target.value[0]:
         return _Conversion.PROMOTION
-    holds = source.is_integer and (target is F64 or (wider and (target.is_float or target.is_signed)))
+    holds = source in (I8, U8, I16) if target is F32 else target is F64 or (wider and target.is_signed)
+    holds &= source.is_integer
     return _Conversion.SAFE if holds or source is BOOL else _Conversion.UNSAFE
 
 

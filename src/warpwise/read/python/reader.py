@@ -77,11 +77,14 @@ def _parsed(path: Path, contents: bytes) -> FileScope:
 
 
 def _kernels(module: FileScope) -> list[tuple[FileScope, ast.FunctionDef]]:
+    """Also those whose decorator only looks like Numba's, so that they are skipped with a reason."""
     found = []
+    called = {ast.unparse(node.func) for node in ast.walk(module.node) if isinstance(node, ast.Call)}
     for scope in module.all_scopes():
         for node in (node for node in scope.own_nodes if isinstance(node, ast.FunctionDef)):
-            compiler, decorator = scope.decorator(node) or (None, None)
-            if compiler == JIT and not _is_device(decorator) and not _returns_value(node):
+            alike = next((each for each in node.decorator_list if "cuda.jit" in ast.unparse(each)), None)
+            compiler, decorator = scope.decorator(node) or (alike and JIT, alike)
+            if compiler == JIT and not _is_device(decorator) and not (node.name in called and _returns_value(node)):
                 found.append((scope, node))
     return sorted(found, key=lambda pair: pair[1].lineno)
 

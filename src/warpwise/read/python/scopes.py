@@ -79,7 +79,7 @@ class FileScope:
 
     def definition(self, node: ast.FunctionDef) -> Definition:
         if (found := self.decorator(node)) is None:
-            raise Unsupported(f"`{node.name}` is a plain Python function, with no `@cuda.jit`")
+            raise Unsupported(f"`{node.name}` has no decorator that is known to be Numba's `cuda.jit`")
         if found[1] is not node.decorator_list[-1]:
             raise Unsupported(f"`{node.name}` goes through `@{ast.unparse(node.decorator_list[-1])}` before Numba")
         return Definition(node, self.around, self.text, signatures_of(self, found[1]))
@@ -111,6 +111,8 @@ class FileScope:
 
     def _meaning(self, name: str) -> object:
         bindings = self._bindings[name]
+        if isinstance(bindings[0], ast.alias):  # a kernel runs only where the import has worked
+            bindings = bindings[:1] + [binding for binding in bindings[1:] if not self._is_fallback(binding)]
         shared = (node for node in ast.walk(self.node) if isinstance(node, ast.Global | ast.Nonlocal))
         if any(name in node.names for node in shared):
             raise Unsupported(f"`{name}` is declared `global` or `nonlocal`, so a function may change it")
@@ -128,6 +130,9 @@ class FileScope:
             return HostArray.like(values[0])
         return values[0]
 
+    def _is_fallback(self, binding: ast.AST) -> bool:
+        return isinstance(self._parents.get(self._parents[binding]), ast.ExceptHandler)
+
     def _bound_value(self, name: str, binding: ast.AST) -> object:
         parent = self._parents[binding]
         match binding, parent:
@@ -137,6 +142,8 @@ class FileScope:
                 return symbol(f"{'.' * level}{module or ''}.{imported}")
             case ast.FunctionDef() as function, _:
                 return self.definition(function)
+            case ast.ClassDef(), _:
+                raise Unsupported(f"`{name}` is a class, and classes are not supported")
             case ast.arg(), _:
                 raise Unsupported(f"`{name}` is a parameter of `{getattr(self.node, 'name', 'a lambda')}`")
             case _, ast.Assign(value=value) | ast.AnnAssign(value=ast.expr() as value):

@@ -104,6 +104,8 @@ def are_alike(first: Value, second: Value) -> bool:
 
 
 def join(first: Value, second: Value, pick: Callable[[Expr, Expr], Expr]) -> Value:
+    if (first is NONE) != (second is NONE):
+        return Unreadable("is None on some paths, and optional values are not supported")
     if not are_alike(first, second):
         return Unreadable("is one of several arrays, or of several kinds of value, depending on the path taken")
     return with_parts(first, map(pick, parts(first), parts(second)))
