@@ -76,7 +76,7 @@ class Compiled:
                 strides = [coefficient for monomial, coefficient in address.terms if not self._unrolls(monomial)]
                 for width in (WIDEST_ACCESS, WIDEST_ACCESS // 2):
                     if width >= site.size and all(stride % width == 0 for stride in strides):
-                        return min(width // site.size, self.unrolled[loop])
+                        return min(width // site.size, 1 << self.unrolled[loop].bit_length() - 1)
         return 1
 
     def _unrolls(self, monomial: tuple[int, ...]) -> bool:

@@ -143,6 +143,13 @@ class Forms:
         """The form if nothing wraps. Good for estimates, and never a ground for a rewrite."""
         return self._replace(form, {unknown: self.unknowns[unknown].unwrapped for unknown in form.unknowns})
 
+    def inside_wrap(self, form: Polynomial) -> Polynomial | None:
+        """If the form is nothing but a polynomial that is wrapped to 32 or 64 bits, that polynomial."""
+        for unknown in form.unknowns:
+            if form == Polynomial.unknown(unknown):
+                return self._wrapped_in(unknown, Scalar.U32)
+        return None
+
     def slope(self, form: Polynomial, leaf: Leaf) -> Polynomial | None:
         """How much the form grows when `leaf` grows by one; None if it is not linear in it."""
         number = self._numbers.get(leaf)
@@ -242,6 +249,9 @@ class Forms:
         amount = right.constant
         if operator is Operator.CAST:
             return self._wrap(left, type)
+        if operator in (Operator.POPCOUNT, Operator.LEADING_ZEROS):
+            # One number has other bits in another type, as `__clz` and `__clzll` show.
+            return self._compound(operator, (left, Polynomial.number(expr.operands[0].type.size)), type)
         if operator is Operator.ADD:
             return self._settle(left + right, type)
         if operator is Operator.SUB:

@@ -42,6 +42,10 @@ def scalar_type(expr: Expr) -> Scalar:
     return expr.type
 
 
+def is_integer(expr: Expr) -> bool:
+    return isinstance(expr.type, Scalar) and expr.type.is_integer
+
+
 def is_const(expr: Expr, value: int) -> bool:
     return isinstance(expr, Const) and not expr.type.is_float and expr.value == value
 

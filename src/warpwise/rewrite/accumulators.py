@@ -26,6 +26,7 @@ class _Plan:
     load_when: Expr
     store_when: Expr | None  # None: only a flag, set at run time, can tell
     keeps_stores: bool  # something else in the loop may read the value from memory
+    initial: Expr | None = None  # the element's value, where that is known without a load
 
 
 def keep_accumulators(forms: Forms, aliasing: Aliasing) -> Rewritten:
@@ -94,21 +95,22 @@ class _Keeper:
         stores: dict[Access, Path] = {access: path for access, path in members.items() if isinstance(access, Store)}
         if rivals and len(stores) == len(members):
             raise Declined(f"the load on line {rivals[0].span.line} may read the same element")
-        if self._was_stored(place, earlier):
-            return _Plan(frozenset(members), store, build.TRUE, build.TRUE, bool(rivals))
+        if stored := self._just_stored(place, earlier):
+            return _Plan(frozenset(members), store, build.FALSE, build.TRUE, bool(rivals), stored)
         load_when = self._exactly_when(loop, members) if len(stores) < len(members) else build.FALSE
         if load_when is None or (load_when != build.FALSE and not self._is_read_first(members)):
             raise Declined("the loop does not always read it")
         return _Plan(frozenset(members), store, load_when, self._exactly_when(loop, stores), bool(rivals))
 
-    def _was_stored(self, place: Place, earlier: list[Op]) -> bool:
-        """Whether this thread has just stored there itself, so that the element exists and is its own."""
+    def _just_stored(self, place: Place, earlier: list[Op]) -> Expr | None:
+        """What this thread has just stored there itself, so that the element exists and is its own."""
         for op in reversed(earlier):
             if isinstance(op, Store) and place_of(self._forms, op) == place:
-                return True
-            if effects([op]).synchronizes:
+                return op.value
+            writes = (place_of(self._forms, access) for access in accesses([op]) if not isinstance(access, Load))
+            if effects([op]).synchronizes or any(self._aliasing.may_conflict(self._forms, place, w) for w in writes):
                 break
-        return False
+        return None
 
     def _is_read_first(self, members: dict[Access, Path]) -> bool:
         """A load in front of the loop must not be a new one, of an element that the original only writes at first."""
@@ -136,7 +138,7 @@ def _promote(loop: Loop, plan: _Plan, name: str) -> tuple[Op, Loop, list[Op]]:
     store = plan.store
     first = Var(store.value.type, name)
     if plan.load_when == build.FALSE:
-        before: Op = Let(first, build.zero(first.type), span=loop.span)
+        before: Op = Let(first, plan.initial or build.zero(first.type), span=loop.span)
     else:
         before = load_if(plan.load_when, Load(first, store.address, span=store.span))
     state = (Var(first.type, name), Var(BOOL, f"{name}_changed"))

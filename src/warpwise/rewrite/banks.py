@@ -15,9 +15,9 @@ from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Expr, Var
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import Access, Address, Let, Op
+from warpwise.ir.ops import Access, Address, AsyncCopy, Let, Op
 from warpwise.ir.types import U32, Array, Type, innermost
-from warpwise.ir.walk import expand
+from warpwise.ir.walk import expand, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 
 # In elements. Multiples of four come first, so that they win ties: they keep rows aligned for wide loads.
@@ -69,6 +69,8 @@ def _require_movable(kernel: KernelDescriptor, binding: BindingSlot, sites: list
         raise Declined("its size is set by the launch")
     if binding.origin is not Origin.KERNEL:
         raise Declined("it is declared outside the kernel")
+    if any(isinstance(op, AsyncCopy) and binding.slot in (op.source, op.destination) for op in walk(kernel.body.ops)):
+        raise Declined("an async copy moves its bytes as they lie")
     for site in sites:
         if site.size > kernel.layout(site.access.address).type.size and not _stays_in_its_row(binding, site):
             raise Declined(f"line {site.access.span.line} takes several of its elements at once")

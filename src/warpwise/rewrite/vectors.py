@@ -9,6 +9,7 @@ from warpwise.analysis.aliasing import Aliasing, place_of
 from warpwise.analysis.forms import Forms
 from warpwise.analysis.loops import counted
 from warpwise.analysis.polynomial import Polynomial
+from warpwise.analysis.uniform import express, is_expressible
 from warpwise.hardware.counting import WIDEST_ACCESS, WORD
 from warpwise.ir import build
 from warpwise.ir.effects import effects, escapes
@@ -16,7 +17,7 @@ from warpwise.ir.exprs import Apply, Const, Expr, Var, substitute
 from warpwise.ir.kernel import MemoryClass, Origin, accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Carry, For, Let, Load, Loop, Op, Region, Store
-from warpwise.ir.types import Scalar, Vector
+from warpwise.ir.types import I32, Scalar, Vector
 from warpwise.ir.walk import accesses, clone, defined_in, uses, walk
 from warpwise.rewrite.fold import fold
 
@@ -44,6 +45,9 @@ def plan_widening(forms: Forms, aliasing: Aliasing, loop: For, body: Region, may
         return None
     spaces = (MemoryClass.SHARED, MemoryClass.GLOBAL) if may_widen_global else (MemoryClass.SHARED,)
     dense = [op for op in body.ops if isinstance(op, Load | Store) and _is_dense(forms, loop, op, spaces)]
+    # A form does not show that a loaded or carried value changes from one iteration to the next.
+    changing = defined_in([replace(loop, body=body)])
+    dense = [access for access in dense if changing.isdisjoint(forms.leaves(forms.bytes_of(access.address)))]
     movable = [access for access in dense if _is_movable(forms, aliasing, access, body)]
     for lanes in (lanes for lanes in (4, 2) if trips % lanes == 0):
         fitting = (a for a in movable if 2 * WORD <= lanes * accessed_type(a).size <= WIDEST_ACCESS)
@@ -61,7 +65,14 @@ def _is_dense(forms: Forms, loop: For, access: Access, spaces: tuple[MemoryClass
     if binding.memory_class not in spaces or not ours or not fixed or binding.volatile:
         return False
     plain = isinstance(type, Scalar) and type.size >= WORD and type == forms.kernel.layout(access.address).type
-    return plain and forms.slope(forms.bytes_of(access.address), loop) == Polynomial.number(type.size)
+    return plain and forms.slope(_bytes(forms, access), loop) == Polynomial.number(type.size)
+
+
+def _bytes(forms: Forms, access: Access) -> Polynomial:
+    """An index may wrap around, but never in the middle of an aligned run."""
+    address = access.address
+    inside = None if address.path else forms.inside_wrap(forms.of(address.index))
+    return inside * forms.kernel.binding(address.slot).element_type.size if inside else forms.bytes_of(address)
 
 
 def _is_movable(forms: Forms, aliasing: Aliasing, access: Access, body: Region) -> bool:
@@ -77,14 +88,15 @@ def _is_movable(forms: Forms, aliasing: Aliasing, access: Access, body: Region) 
 
 def _aligned_if(forms: Forms, loop: For, access: Access, lanes: int) -> tuple[Expr, ...] | None:
     width, tests = lanes * accessed_type(access).size, []
-    for monomial, coefficient in forms.bytes_of(access.address).terms:
+    for monomial, coefficient in _bytes(forms, access).terms:
         meanings = [forms.unknowns[unknown].meaning for unknown in monomial]
         if coefficient % width == 0 or meanings == [loop]:
             continue
-        scalar = next((meaning for meaning in meanings if meaning in forms.kernel.scalars), None)
-        if not isinstance(scalar, Var) or coefficient * lanes % width:
+        fixed = (Polynomial.unknown(unknown) for unknown in monomial)
+        factor = next((form for form in fixed if is_expressible(forms, form, set(forms.kernel.scalars))), None)
+        if factor is None or coefficient * lanes % width:
             return None
-        tests.append(build.binary(Operator.EQ, build.binary(Operator.MOD, scalar, lanes), 0))
+        tests.append(build.binary(Operator.EQ, build.binary(Operator.MOD, express(forms, factor, I32), lanes), 0))
     return tuple(tests)
 
 

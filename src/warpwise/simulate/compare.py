@@ -159,7 +159,7 @@ class _Comparison:
             blocks=trial.blocks,
             seed=self._tried,
             filling=trial.filling,
-            fuel=self._fuel,
+            fuel=2 * _FIRST_TRIAL_FUEL if trial.is_large else self._fuel,
             aliases=trial.aliases,
             unaligned=trial.unaligned,
             element_types=self._types,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import count
-from math import lcm, prod
+from math import isqrt, lcm, prod
 from random import Random
 
 from warpwise.ir.kernel import Dim3
@@ -51,6 +51,7 @@ class Trial:
     blocks: tuple[int, ...] | None = None  # None for all
     aliases: Mapping[str, str] = field(default_factory=dict)
     unaligned: bool = False
+    is_large: bool = False  # it may take far more work than the others
 
     def __str__(self) -> str:
         launch = self.launch
@@ -100,7 +101,7 @@ class Planner:
 
     def large(self) -> Iterator[Trial]:
         """For a kernel with a launch of its own, whose blocks may be far larger than the original's."""
-        yield self._trial(Fit.LARGE, 36, Rest.REAL)
+        yield replace(self._trial(Fit.LARGE, 36, Rest.REAL), is_large=True)
 
     def further(self) -> Iterator[Trial]:
         """The most telling first, since they run only while there is time."""
@@ -126,6 +127,7 @@ class Planner:
 
     def searching(self) -> Iterator[Trial]:
         """Without end, to reach code that the others missed: the scalars lie around the kernels' own constants."""
+        yield self._beyond_the_real_grid()
         pick = self._random.choice
         for turn in count():
             fixed: dict[str, int | float] = {}
@@ -206,7 +208,9 @@ class Planner:
                 if extent.axis == axis
             ]
             needed = max(needs, default=1 if fit is Fit.SINGLE else 2 + (axis == 0))
-            needed = -(-self._large_side // block[axis]) if fit is Fit.LARGE and not needs else needed
+            if fit is Fit.LARGE and not needs:  # a flat block may stand for a square one
+                side = min(block[axis], isqrt(prod(block))) if len(self._roles.axes) > 1 else block[axis]
+                needed = -(-self._large_side // (side if block[axis] > 1 else isqrt(prod(block))))
             grid[axis] = max(needed + {Fit.SHORT_GRID: -1, Fit.TINY: 1}.get(fit, 0), 1)
         while prod(grid) * prod(block) > most_lanes and max(grid) > 2:
             longest = grid.index(max(grid))
@@ -228,6 +232,12 @@ class Planner:
         launch = self._with_lengths(replace(real, scalars={**real.scalars, **shortened}), Fit.EXACT)
         is_small = real.blocks * real.threads_per_block <= _MOST_LANES
         return Trial(launch, blocks=None if is_small else sample_blocks(real.grid))
+
+    def _beyond_the_real_grid(self) -> Trial:
+        """Where sizes are constants, only these blocks are at an edge."""
+        launch = self._real_launch().launch
+        x, y, z = (blocks + (axis in self._roles.axes) for axis, blocks in enumerate(launch.grid))
+        return Trial(replace(launch, grid=(x, y, z)), blocks=sample_blocks((x, y, z)))
 
     def _scaled_down(self) -> Trial:
         """The real launch in small, for kernels that rely on sizes that match each other and the grid."""

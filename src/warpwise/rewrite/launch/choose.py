@@ -37,7 +37,7 @@ _TWO_AXES = (
 def reshaped_launches(start: Candidate, goal: Goal) -> Iterator[Candidate]:
     """The best for each shape. It raises `Declined` if the launch cannot change at all."""
     items = as_items(jumps_to_guards(start.rewritten.kernel), goal.launch.block, goal.launch.grid)
-    plans = _ONE_AXIS if len(items.axes) == 1 else _TWO_AXES
+    plans: Sequence[Coarsening] = _ONE_AXIS if len(items.axes) == 1 else _TWO_AXES
     facts = goal.facts(start.rewritten)
     if any(isinstance(op, Loop) and facts.dependence.reads_data(op.condition) for op in walk(facts.kernel.body.ops)):
         plans = plans[:1]  # what coarsening does to such loops depends on the data

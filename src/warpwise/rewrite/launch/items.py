@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
+from math import prod
 
 from warpwise.analysis.bounds import as_bound
 from warpwise.analysis.forms import MAX_THREADS_ALONG_X, Compound, Forms
@@ -18,8 +20,6 @@ from warpwise.ir.exprs import (
     GRID_DIMS,
     THREAD_IDS,
     Apply,
-    Builtin,
-    Call,
     Const,
     Expr,
     Var,
@@ -29,8 +29,9 @@ from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import If, Let, Op, Region
-from warpwise.ir.types import I32, I64, U32, Scalar
-from warpwise.ir.walk import map_exprs, operands, replace_uses, uses, walk
+from warpwise.ir.types import I32, I64, U32
+from warpwise.ir.walk import operands, replace_uses, uses, walk
+from warpwise.rewrite.ids import find_rows, replace_ids
 from warpwise.rewrite.outcome import Declined, Rewritten
 from warpwise.rewrite.shape import has_shape
 
@@ -74,14 +75,16 @@ def as_items(kernel: KernelDescriptor, block: Dim3, grid: Dim3) -> Items:
         raise Declined("its threads work together, through shared memory, barriers, warp operations or atomics")
     if kernel.workgroup_size:
         raise Declined("its block shape is part of its descriptor")
-    return _Freer(kernel, block, grid).items()
+    rows = find_rows(kernel, block) if grid[1] > 1 else None
+    items = (_Freer(rows.kernel, rows.block, grid) if rows else _Freer(kernel, block, grid)).items()
+    return replace(items, interface=Interface((has_shape(block),)).then(items.interface))
 
 
 class _Freer:
     def __init__(self, kernel: KernelDescriptor, block: Dim3, grid: Dim3) -> None:
         self._kernel, self._block, self._grid, self._forms = kernel, block, grid, Forms(kernel, block)
         self._scalars: list[tuple[Var, Expr]] = []
-        self._requires = [has_shape(block)]
+        self._requires: list[Expr] = []
         self._known: dict[Polynomial, Expr] = {}
         self._builtins: dict[Expr, Expr] = {}
         self._lets: list[Op] = []
@@ -90,29 +93,41 @@ class _Freer:
         self._dropped: set[Expr] = set()
 
     def items(self) -> Items:
-        axes = [axis for along in range(3) for axis in self._axes_along(along)]
+        pairs = max(permutations(range(3)), key=self._how_often_paired)
+        axes = [axis for along, blocks in enumerate(pairs) for axis in self._axes_along(along, blocks)]
         if not axes:
             raise Declined("it has a single thread")
         body = self._kernel.body
         if self._dropped and isinstance(last := body.ops[-1], If):
             kept = build.all_of(part for part in build.conjuncts(last.condition) if part not in self._dropped)
             body = replace(body, ops=(*body.ops[:-1], replace(last, condition=kept)))
-        body = replace_uses(map_exprs(body, self._rewritten), self._names)
+        body = replace_uses(replace_ids(self._forms, body, self._known, self._builtins), self._names)
         body = Region((*self._lets, If(build.all_of(self._guards), body)))
         scalars = tuple((var, value) for var, value in self._scalars if var in set(uses(body)))
         kernel = replace(self._kernel, scalars=(*self._kernel.scalars, *(var for var, _ in scalars)), body=body)
         return Items(replace(kernel, max_threads=None), tuple(axes), Interface(tuple(self._requires), scalars=scalars))
 
-    def _axes_along(self, along: int) -> list[ItemAxis]:
+    def _id_form(self, along: int, blocks: int) -> Polynomial:
+        return self._forms.of(BLOCK_IDS[blocks]) * self._block[along] + self._forms.of(THREAD_IDS[along])
+
+    def _how_often_paired(self, pairs: tuple[int, ...]) -> int:
+        """An author may well write `blockIdx.y * 32 + threadIdx.x`."""
+        written = {self._forms.of(op.value) for op in walk(self._kernel.body.ops) if isinstance(op, Let)}
+        return sum(
+            self._id_form(along, blocks) in written for along, blocks in enumerate(pairs) if self._block[along] > 1
+        )
+
+    def _axes_along(self, along: int, blocks: int) -> list[ItemAxis]:
+        """For the thread ids along one axis, and the block ids along `blocks`."""
         size, name, forms = self._block[along], "xyz"[along], self._forms
-        count = build.mul(build.cast(GRID_DIMS[along], I64), size)
+        count = build.mul(build.cast(GRID_DIMS[blocks], I64), size)
         self._builtins[BLOCK_DIMS[along]] = build.const(size, U32)
-        if size == self._grid[along] == 1:
-            self._requires.append(build.binary(Operator.EQ, GRID_DIMS[along], 1))
-            self._builtins |= {THREAD_IDS[along]: build.zero(U32), BLOCK_IDS[along]: build.zero(U32)}
-            self._builtins[GRID_DIMS[along]] = build.const(1, U32)
+        if size == self._grid[blocks] == 1:
+            self._requires.append(build.binary(Operator.EQ, GRID_DIMS[blocks], 1))
+            self._builtins |= {THREAD_IDS[along]: build.zero(U32), BLOCK_IDS[blocks]: build.zero(U32)}
+            self._builtins[GRID_DIMS[blocks]] = build.const(1, U32)
             return []
-        form = forms.of(BLOCK_IDS[along]) * size + forms.of(THREAD_IDS[along])
+        form = self._id_form(along, blocks)
         position, end = self._position(form, f"item_{name}"), Var(I32, self._kernel.unused_name(f"end_{name}"))
         total = Var(I32, self._kernel.unused_name(f"threads_{name}"))
         busy = build.extreme(Operator.MIN, [count, *self._own_limits(form)])
@@ -120,12 +135,12 @@ class _Freer:
         self._scalars += [(end, build.cast(busy, I32)), (total, build.cast(count, I32))]
         self._requires.append(build.binary(Operator.LE, count, MAX_THREADS_ALONG_X))
         self._guards.append(build.less(position, end))
-        self._known |= {form: position, forms.of(GRID_DIMS[along]) * size: total}
+        self._known |= {form: position, forms.of(GRID_DIMS[blocks]) * size: total}
         self._builtins[THREAD_IDS[along]] = build.cast(build.binary(Operator.MOD, position, size), U32)
-        self._builtins[BLOCK_IDS[along]] = build.cast(build.binary(Operator.DIV, position, size), U32)
-        self._builtins[GRID_DIMS[along]] = build.cast(build.binary(Operator.DIV, total, size), U32)
+        self._builtins[BLOCK_IDS[blocks]] = build.cast(build.binary(Operator.DIV, position, size), U32)
+        self._builtins[GRID_DIMS[blocks]] = build.cast(build.binary(Operator.DIV, total, size), U32)
         whole = ItemAxis(name, position, busy)
-        alone = all(self._block[other] == self._grid[other] == 1 for other in range(3) if other != along)
+        alone = prod(self._block) * prod(self._grid) == size * self._grid[blocks]
         divisor = self._divisor_of(form) if alone else None
         return self._unflattened(whole, form, divisor) if divisor else [whole]
 
@@ -155,11 +170,13 @@ class _Freer:
         for op in walk(self._kernel.body.ops):
             for node in (node for expr in operands(op) for node in nodes(expr)):
                 match node:
-                    case Apply(Operator.DIV | Operator.MOD, (dividend, divisor)) if _is_integer(node):
-                        while isinstance(divisor, Apply) and divisor.operator is Operator.CAST:
+                    case Apply(Operator.DIV | Operator.MOD, (dividend, divisor)) if build.is_integer(node):
+                        while (
+                            isinstance(divisor, Apply) and divisor.operator is Operator.CAST and divisor.type.size >= 4
+                        ):
                             divisor = divisor.operands[0]
                         fixed = divisor in self._kernel.scalars or (isinstance(divisor, Const) and divisor.value > 1)
-                        if fixed and _is_integer(divisor) and self._forms.of(dividend) == form:
+                        if fixed and build.is_integer(divisor) and self._forms.of(dividend) == form:
                             return divisor
         return None
 
@@ -176,7 +193,7 @@ class _Freer:
         for number, unknown in enumerate(list(forms.unknowns)):
             match unknown.meaning:
                 case Compound(Operator.DIV | Operator.MOD as operator, (dividend, by)):
-                    if dividend == form and forms.unwrapped(by) == forms.of(divisor):
+                    if dividend == form and (forms.inside_wrap(by) or by) == forms.of(divisor):
                         self._known[Polynomial.unknown(number)] = row if operator is Operator.DIV else column
                         if operator is Operator.DIV:
                             self._known[form - Polynomial.unknown(number) * forms.of(divisor)] = column
@@ -188,14 +205,3 @@ class _Freer:
             Operator.DIV, build.add(flat.count, build.sub(wide, 1)), build.binary(Operator.MAX, wide, 1)
         )
         return [ItemAxis("the id's remainder", column, wide), ItemAxis("the id's quotient", row, rows)]
-
-    def _rewritten(self, expr: Expr) -> Expr:
-        if isinstance(expr, Apply | Builtin) and _is_integer(expr) and (known := self._known.get(self._forms.of(expr))):
-            return build.cast(known, expr.type)
-        if isinstance(expr, Apply | Call):
-            return replace(expr, operands=tuple(map(self._rewritten, expr.operands)))
-        return self._builtins.get(expr, expr)
-
-
-def _is_integer(expr: Expr) -> bool:
-    return isinstance(expr.type, Scalar) and expr.type.is_integer

@@ -14,7 +14,7 @@ from itertools import takewhile
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.bounds import as_bound
 from warpwise.analysis.cost import bytes_in
-from warpwise.analysis.forms import Compound, Forms
+from warpwise.analysis.forms import Forms
 from warpwise.analysis.paths import Path, paths
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.analysis.rereads import REREAD, read_only_buffers, runs_per_thread
@@ -167,13 +167,9 @@ class _Promoter:
 
     def _before_wrapping(self, form: Polynomial) -> Polynomial:
         """An unsigned `i - 1` is taken at its word: where it wraps, it is outside the buffer and the tile alike."""
-        for unknown in form.unknowns:
-            meaning = self._forms.unknowns[unknown].meaning
-            if form == Polynomial.unknown(unknown) and isinstance(meaning, Compound) and meaning.operator is None:
-                low, high = self._forms.range(meaning.operands[0])
-                if meaning.type is U32 and low > -1 << 31 and high < 1 << 32:
-                    return meaning.operands[0]
-        return form
+        inside = self._forms.inside_wrap(form) or form
+        low, high = self._forms.range(inside)
+        return inside if low > -1 << 31 and high < 1 << 32 else form
 
     def _split(self, form: Polynomial) -> tuple[Polynomial, Polynomial]:
         """The terms that all threads of a block share, and the others with the constant."""

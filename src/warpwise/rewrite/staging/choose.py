@@ -17,6 +17,7 @@ from warpwise.rewrite.counters import normalize_counters
 from warpwise.rewrite.finish import Finisher, tidied
 from warpwise.rewrite.goal import SAMPLED_ROWS, Candidate, Goal
 from warpwise.rewrite.guards import jumps_to_guards
+from warpwise.rewrite.ids import find_rows
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.emit import Tiling, stage_tiles
 from warpwise.rewrite.staging.lift import lift
@@ -42,8 +43,11 @@ class _Staged:
 
 def stage_in_place(start: Candidate, goal: Goal, regardless: bool = False) -> Candidate:
     """For the launch as it is."""
-    finisher = Finisher(goal, start.rewritten.kernel)
-    return stage_what_pays(start.rewritten, start, goal.launch, Team(goal.launch.block), finisher, regardless)
+    draft, launch, finisher = start.rewritten, goal.launch, Finisher(goal, start.rewritten.kernel)
+    if rows := find_rows(draft.kernel, launch.block):
+        draft, launch = replace(draft, kernel=rows.kernel), replace(launch, block=rows.block)
+        finisher = replace(finisher, complete=lambda staged: replace(staged, kernel=rows.flattened(staged.kernel)))
+    return stage_what_pays(draft, start, launch, Team(launch.block), finisher, regardless)
 
 
 def stage_what_pays(
@@ -62,7 +66,11 @@ def stage_what_pays(
         found = min(options, key=lambda option: option.finished.score, default=None)
         if found and not finisher.fast_paths and not regardless:
             faster = replace(finisher, fast_paths=True).finish(found.draft)
-            found = replace(found, finished=faster) if faster.beats(found.finished) else found
+            found = (
+                replace(found, finished=faster)
+                if faster.beats(found.finished) or not found.finished.beats(best.finished)
+                else found
+            )
         if found is None or not (regardless or found.finished.beats(best.finished)):
             break
         best = found

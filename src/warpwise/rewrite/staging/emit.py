@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from warpwise.analysis.aliasing import Aliasing
-from warpwise.analysis.loops import iteration
+from warpwise.analysis.loops import counted, iteration
 from warpwise.ir import build
 from warpwise.ir.effects import effects, may_fault
 from warpwise.ir.exprs import Builtin, Expr, Var
@@ -15,7 +15,7 @@ from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
 from warpwise.ir.types import I32, U32, array_of
-from warpwise.ir.walk import accesses, expand, operands, replace_op, walk
+from warpwise.ir.walk import accesses, expand, operands, regions, replace_op, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.scopes import is_short
 from warpwise.rewrite.staging.stage import Axis, Stage
@@ -26,7 +26,7 @@ from warpwise.rewrite.staging.transfer import Transfer
 from warpwise.rewrite.staging.witness import Dimension
 
 FEW_THREADS = "a launch has fewer than 2 billion threads along x"
-SHORT_LOOPS = "the bounds of a tiled loop, and their distance, stay below 2 billion"
+SHORT_LOOPS = "the bounds of a loop, and their distance, stay below 2 billion"
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,8 +82,15 @@ class _Emitter:
         if self._tiling.pipelined:
             notes.append(Note("pipeline", marker.span.line, "the next tiles are fetched while these are in use"))
         kernel = replace(self._kernel, body=replace_op(self._kernel.body, marker, [*self._numbering, *ops]))
-        assumptions = (FEW_THREADS, SHORT_LOOPS) if stage.loop else (FEW_THREADS,)
+        assumptions = (FEW_THREADS, SHORT_LOOPS) if stage.loop or self._may_count_far() else (FEW_THREADS,)
         return Rewritten(kernel, tuple(notes), (), assumptions, needs_block_shape=True)
+
+    def _may_count_far(self) -> bool:
+        """Staging makes every loop count from zero, and takes distances in the counter's type."""
+        forms = self._stage.forms
+        shapes = (counted(op) for op in walk(self._stage.facts.kernel.body.ops) if isinstance(op, For))
+        spans = (forms.range(forms.of(shape.stop) - forms.of(shape.start)) for shape in shapes if shape)
+        return any(abs(end) > I32.limits[1] for span in spans for end in span)
 
     def _sharing(self, tiles: Iterable[Tile]) -> set[int]:
         return {other for tile in tiles for other in self._aliasing.overlapping(self._kernel, tile.slot)}
@@ -124,7 +131,8 @@ class _Emitter:
         served = {member for tile in self._tiling.tiles if not tile.written_when for member in tile.members}
         for op in walk(loop.body.ops):
             bounded = isinstance(op, Loop) and is_short(self._stage.forms, op)
-            if not (isinstance(op, Let | If) or bounded or op in served) or any(map(may_fault, operands(op))):
+            exprs = (*operands(op), *(value for region in regions(op) for value in region.values))
+            if not (isinstance(op, Let | If) or bounded or op in served) or any(map(may_fault, exprs)):
                 return False
         return self._stage.is_fixed(self._stage.shape.stop) and not any(map(may_fault, loop.body.values))
 
