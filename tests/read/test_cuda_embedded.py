@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from read.cuda_sources import output
 
+import warpwise
 from warpwise.read.cuda import read_embedded
 
 
@@ -45,3 +46,9 @@ def test_text_that_is_filled_in_later_is_skipped(source):
 def test_a_docstring_is_no_kernel():
     file = read('"""Write __global__ void k(int* out) { *out = 1; }"""')
     assert (file.kernels, file.skipped) == ((), ())
+
+
+def test_the_verbs_find_them(tmp_path):
+    (path := tmp_path / "host.py").write_text('S = "__global__ void k(int* out) { out[threadIdx.x * 8] = 1; }"')
+    (kernel,) = warpwise.audit(path).kernels
+    assert (kernel.name, kernel.sites[0].stride) == ("k", 8)

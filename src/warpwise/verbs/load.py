@@ -46,7 +46,12 @@ def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines
         case "python":
             from warpwise.read.python import read_python
 
-            return read_python(path, contents)
+            file = read_python(path, contents)
+            if b"__global__" not in contents and b"__kernel" not in contents:
+                return file
+            from warpwise.read.cuda import read_embedded
+
+            return _joined(file, read_embedded(path, contents, include_dirs, defines))
         case "vyre":
             from warpwise.read.vyre import read_vyre
 
@@ -59,6 +64,16 @@ def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines
             verify(kernel)
             return SourceFile(path, contents, (SourceKernel(kernel),))
     raise WarpwiseError(f"cannot tell the language of {path}: its name must end in {', '.join(LANGUAGES)}")
+
+
+def _joined(file: SourceFile, embedded: SourceFile) -> SourceFile:
+    again = file.specialize
+    return replace(
+        file,
+        kernels=file.kernels + embedded.kernels,
+        skipped=file.skipped + embedded.skipped,
+        specialize=(lambda examples: _joined(again(examples), embedded)) if again else None,
+    )
 
 
 def as_file(source: Source, args: Mapping[str, Argument] | None = None) -> SourceFile:

@@ -264,7 +264,7 @@ class _Optimizer:
     def _require_sound(self) -> None:
         from warpwise.simulate.compare import find_fault
 
-        if self._output.splices and not self._source.placement:
+        if self._output.in_place and self._source.unplaceable:
             raise Declined(self._source.unplaceable)
         if effects(self._kernel.body.ops).unknown:
             raise Declined("it has an op whose meaning is not known, so no rewrite could be checked")
