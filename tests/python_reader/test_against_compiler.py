@@ -52,7 +52,8 @@ BODIES = [
     "s = 0\nfor v in x:\n    s += v\nout[0] = s",
     "s = np.float32(0)\nfor v in x:\n    s += v * v\nout[0] = s",
     "s = np.float32(0)\nfor v in x:\n    s = s * x[1] + 0.1\nout[0] = s",
-    "s = x[0]\nfor i in range(9):\n    s *= x[i]\n    out[i] = s\n    if i == 7:\n        s = 0.1\n        break\nout[9] = s",
+    "s = x[0]\nfor i in range(9):\n    s *= x[i]\n    out[i] = s\n"
+    "    if i == 7:\n        s = 0.1\n        break\nout[9] = s",
     "for i in range(9):\n    t = x[i] if n[i] > 0 else 1\n    out[i] = t * x[0]",
     "for i in range(9):\n    t = 0.1\n    t = x[i]\n    out[i] = t * t * t",
     "for i in range(9):\n    out[i] = x[i] * 3 + x[i] * np.int16(3) + x[i] ** 5 + x[i] / n[0]",
