@@ -29,7 +29,7 @@ from warpwise.ir.ops import (
     While,
 )
 from warpwise.ir.types import F32, F64
-from warpwise.ir.walk import regions, walk
+from warpwise.ir.walk import walk
 
 
 @dataclass(slots=True)
@@ -92,7 +92,9 @@ def escapes(region: Region) -> set[Exit]:
 
 def escapes_from(op: Op) -> set[Exit]:
     """The ways in which a thread can enter the op and not reach the next one."""
-    found = set[Exit]().union(*map(escapes, regions(op)))
+    if not isinstance(op, If | Loop):
+        return set()
+    found = escapes(op.body) if isinstance(op, Loop) else escapes(op.then) | escapes(op.otherwise)
     return found & {Exit.RETURN} if isinstance(op, Loop) else found
 
 

@@ -27,6 +27,8 @@ class Scalar(Enum):
         self.is_signed = spelling[0] == "i"
         self.is_integer = spelling[0] in "iu"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and types are hashed with every expression
+
     def __str__(self) -> str:
         return str(self.value)
 

@@ -23,6 +23,8 @@ _REMEMBERED = 64
 def forward_loads(forms: Forms, aliasing: Aliasing) -> Rewritten:
     forwarder = _Forwarder(forms, aliasing)
     body = forwarder.visit(forms.kernel.body, {})
+    if not forwarder.changes:  # stored values have got names that nothing uses
+        return Rewritten(forms.kernel)
     return Rewritten(replace(forms.kernel, body=body), tuple(dict.fromkeys(forwarder.changes)))
 
 
