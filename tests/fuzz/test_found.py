@@ -1,0 +1,81 @@
+"""Each kernel here once came out wrong, or stopped the optimizer."""
+
+import pytest
+from fuzz.cases import Case
+from fuzz.trial import Subject
+
+from warpwise.ir.launch import Launch
+from warpwise.rewrite.passes import apply_passes
+from warpwise.rewrite.staging.emit import SHORT_LOOPS
+
+SIGNATURE = "(const float* a, const float (*wide)[32], const int* idx, float* out, int n, int k, int w)"
+
+
+def subject(body, block=(32, 1, 1), **scalars):
+    source = f"__global__ void found{SIGNATURE} {{\nint x = blockIdx.x * blockDim.x + threadIdx.x;\n{body}\n}}"
+    return Subject(Case(source, (Launch((2, 1, 1), block, {"n": 61, "k": 19, "w": 20} | scalars),)))
+
+
+def changes(subject, name, seeds=1):
+    """Raises `Mismatch` unless every rewrite is right."""
+    made = [rewritten for seed in range(seeds) for rewritten in subject.rewrites(name, seed)]
+    ran = [rewritten for rewritten in made if subject.require_equivalent(rewritten)]
+    return {(note.rewrite, note.buffer) for rewritten in ran for note in rewritten.changes}
+
+
+def test_a_gathered_index_is_not_a_run_of_neighbours():
+    body = "float s = 0; for (int j = 0; j < 4; j++) s += a[idx[j] * 4 + j]; out[x] = s;"
+    assert changes(subject(body), "fast paths") == {("vectorize", "idx")}
+
+
+def test_a_narrowed_row_length_is_not_the_scalar_itself():
+    body = "out[x] = a[x % (unsigned char)w] + a[x / w];"
+    assert ("launch", None) in changes(subject(body, w=259), "launch", seeds=3)
+
+
+def test_an_accumulator_that_was_just_stored_is_not_read():
+    body = "out[x] = 1; for (int j = 0; j < k; j++) out[x] += a[j];"
+    assert changes(subject(body, k=0), "registers") == {("registers", "out")}
+
+
+def test_three_neighbouring_shared_loads_can_be_priced():
+    body = """__shared__ float t[32][4];
+        for (int j = 0; j < 4; j++) t[threadIdx.x][j] = a[x + j];
+        float s = 0; for (int j = 0; j < 3; j++) s += t[threadIdx.x][j]; out[x] = s;"""
+    assert changes(subject(body), "search")
+
+
+def test_threads_past_the_edge_do_not_divide_by_a_tiles_zeros():
+    body = """if (x >= n) return;
+        float s = 0; for (int j = 0; j < k; j++) { int q = idx[x * w + j]; s += j ? 9 / (q - 64 * (x < n)) : 0; }
+        out[x] = s;"""
+    assert ("tile", "idx") in changes(subject(body), "tiling", seeds=8)
+
+
+def test_leading_zeros_depend_on_the_width():
+    assert ("forward", "a") not in changes(subject("out[x] = a[__clz(x)] + a[__clzll((long long)x)];"), "forward")
+
+
+def test_the_target_of_a_copy_is_not_padded():
+    case = subject("out[x] = wide[x][0] + wide[x + 1][0];")
+    rewritten = apply_passes(case.kernel, ["shared", "pad"], case.goal)
+    assert case.require_equivalent(rewritten)
+    assert [note.rewrite for note in (*rewritten.changes, *rewritten.declined)] == ["shared", "pad"]
+
+
+@pytest.mark.parametrize("header", ["j = x; j < k; j++", "j = -2000000000; j < 2000000000; j += 100000000"])
+def test_a_loop_beside_a_tile_states_that_its_span_must_not_overflow(header):
+    body = f"float s = 0; for (int {header}) s += j; __syncthreads(); out[x] = s + a[x * 32] + a[x * 32 + 1];"
+    case = subject(body)
+    assert SHORT_LOOPS in apply_passes(case.kernel, ["tile"], case.goal).assumptions
+
+
+@pytest.mark.parametrize("name", ["fold", "cse", "dce", "hoist", "forward"])
+def test_a_pass_that_changes_nothing_claims_no_change(name):
+    case = Subject(
+        Case(
+            "__global__ void k(float* out, float s) { out[threadIdx.x] = s * s; }",
+            (Launch((1, 1, 1), (32, 1, 1), {"s": 2.0}),),
+        )
+    )
+    assert apply_passes(case.kernel, [name], case.goal).changes == ()
