@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,8 +15,8 @@ _DEFINING = ("result", "results", "counter")
 
 
 @cache
-def _operand_fields(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if not field.kw_only and field.name not in _DEFINING)
+def _operand_fields(names: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if name not in _DEFINING)
 
 
 def _exprs_in(value: object) -> Iterator[Expr]:
@@ -33,7 +33,7 @@ def _exprs_in(value: object) -> Iterator[Expr]:
 
 def operands(op: Op) -> list[Expr]:
     """The op's own expressions, without those in its regions."""
-    return [expr for name in _operand_fields(type(op)) for expr in _exprs_in(getattr(op, name))]
+    return [expr for name in _operand_fields(op.__match_args__) for expr in _exprs_in(getattr(op, name))]
 
 
 def results(op: Op) -> tuple[Var, ...]:
@@ -99,7 +99,7 @@ def _mapped(value: Any, change: Callable[[Expr], Expr]) -> Any:
 
 def map_operands(op: AnyOp, change: Callable[[Expr], Expr]) -> AnyOp:
     """The op with `change` applied to its own expressions."""
-    return replace(op, **{name: _mapped(getattr(op, name), change) for name in _operand_fields(type(op))})
+    return replace(op, **{name: _mapped(getattr(op, name), change) for name in _operand_fields(op.__match_args__)})
 
 
 def map_regions(op: Op, change: Callable[[Region], Region]) -> Op:
