@@ -42,7 +42,7 @@ def read_vyre(path: Path, contents: bytes) -> SourceFile:
     bindings, size = _bindings(descriptor.bindings), descriptor.workgroup_size
     body = lower(descriptor.body, bindings, size)
     kernel = KernelDescriptor(descriptor.id, bindings, (), body, size, semantics=Semantics.VYRE, span=Span(1, 1))
-    return SourceFile(path, contents, (SourceKernel(kernel, unplaceable="a descriptor is written whole"),))
+    return SourceFile(path, contents, (SourceKernel(kernel),))
 
 
 def _with_line(message: str, text: bytes) -> str:
