@@ -132,6 +132,11 @@ class Threads:
     def first(self, where: Mask) -> str:
         return self.batch.describe(self.numbers[np.argmax(where)])
 
+    @property
+    def are_blocks(self) -> bool:
+        """Whether they stand for whole blocks."""
+        return bool((self.numbers & (1 << self.batch.shift) - 1 == self.batch.width).all())
+
     @cached_property
     def blocks(self) -> Integers:
         return (self.numbers >> self.batch.shift) - self.batch.first

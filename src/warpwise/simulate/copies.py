@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpwise.ir.arithmetic import Value
-from warpwise.ir.kernel import Semantics
+from warpwise.ir.kernel import MemoryClass, Semantics
 from warpwise.ir.ops import AsyncCopy
 from warpwise.simulate.batch import Integers, Mask, Threads
 from warpwise.simulate.faults import FaultKind, Stop
@@ -49,7 +49,7 @@ class Copies:
         spans = np.stack(
             [frame.active.pick(part).astype(np.int64) for part in (source_offset, destination_offset, size)]
         )
-        if op.cooperative:
+        if op.cooperative or self._is_one_copy(op, threads, spans):
             threads, spans = _one_for_each_block(threads, spans)
         source, destination = self._memory.views[op.source], self._memory.views[op.destination]
         from_cells, to_cells, counts = self._in_cells(spans, source, destination, threads)
@@ -83,12 +83,23 @@ class Copies:
         all_arrived: Value = (arrived | ~batch.alive).reshape(batch.size, -1).all(axis=1)
         pending, self._pending = self._pending, []
         for end in pending:
-            done = all_arrived[end.threads.blocks] if end.op.cooperative else arrived[end.threads.lanes]
+            done = all_arrived[end.threads.blocks] if end.threads.are_blocks else arrived[end.threads.lanes]
             done &= end.op.tag == tag
             if done.any():
                 self._finish(end[done])
             if not done.all():
                 self._pending.append(end[~done])
+
+    def _is_one_copy(self, op: AsyncCopy, threads: Threads, spans: Integers) -> bool:
+        """In vyre, a block's lanes all make the same copy. They write the same bytes, which is no race there."""
+        kernel, lanes = self._program.kernel, threads.batch.launch.threads_per_block
+        is_private = MemoryClass.SCRATCH in (kernel.binding(slot).memory_class for slot in (op.source, op.destination))
+        if kernel.semantics is not Semantics.VYRE or is_private or lanes == 1:
+            return False
+        if (np.unique(threads.blocks, return_counts=True)[1] < lanes).any():
+            return False
+        by_block = spans.reshape(len(spans), -1, lanes)
+        return bool((by_block == by_block[:, :, :1]).all())
 
     def _finish(self, end: _End) -> None:
         """The access may have taken place as late as now, so others need a barrier after this."""

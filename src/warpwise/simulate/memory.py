@@ -169,9 +169,13 @@ class Memory:
         allocation = Allocation(storage, History(storage) if is_written and not is_private else None)
         for binding in bindings:
             size = self._size(binding)
-            end = size if size is not None else _LARGEST_SHARED if is_local(binding) else ADDRESS_SPACE
+            end = size if size is not None else _LARGEST_SHARED if is_local(binding) else self._open_end(binding)
             self.views[binding.slot] = View(binding, allocation, size, end // cell_size, self._skew(binding))
         return allocation
+
+    def _open_end(self, binding: BindingSlot) -> int:
+        """Where a load out of range gives zero, an unsigned index that has wrapped below zero must be out of range."""
+        return ADDRESS_SPACE if self._semantics.out_of_range_faults else max(binding.element_type.size, 1) << 31
 
     def _skew(self, binding: BindingSlot) -> int:
         if not self._setting.unaligned or binding.origin is not Origin.PARAMETER or is_local(binding):
