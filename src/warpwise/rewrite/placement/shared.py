@@ -22,7 +22,7 @@ from warpwise.analysis.uniform import express, is_expressible, known_to_block
 from warpwise.hardware.counting import WORD
 from warpwise.hardware.gpus import MAX_STATIC_SHARED
 from warpwise.ir import build
-from warpwise.ir.exprs import THREAD_IDS, Expr, Var
+from warpwise.ir.exprs import THREAD_IDS, Const, Expr, Var
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import AsyncCopy, AsyncWait, Barrier, Let, Load, Loop, Op
@@ -32,6 +32,9 @@ from warpwise.rewrite.fold import fold
 from warpwise.rewrite.guards import jumps_to_guards
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.emit import FEW_THREADS
+
+# A descriptor's copy counts bytes in 32 bits.
+_SMALL_BUFFERS = "a buffer is smaller than 4 GiB, and no block's window starts beyond that"
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +114,7 @@ def promote_shared(kernel: KernelDescriptor, aliasing: Aliasing, block: Dim3, bu
             )
         note = Note("shared", line, f"`{name}` is copied once, into a shared tile of {window.length} elements", name)
         declared = (f"`{name}` has {window.binding.element_count} elements",) if _is_declared(kernel, window) else ()
-        assumptions = (*declared, FEW_THREADS if first.type is I64 else "a launch indexes less than 4 GiB of a buffer")
+        assumptions = (*declared, FEW_THREADS if first.type is I64 else _SMALL_BUFFERS)
         result = result.then(
             Rewritten(result.kernel.with_binding(tile), (note,), (), assumptions, needs_block_shape=True)
         )
@@ -159,11 +162,20 @@ class _Promoter:
                 if whole and is_expressible(forms, base, self._known) and self._is_dense(local):
                     groups[base].append(_Member(load, path, local))
         for base, members in groups.items():
-            ranges = sorted(forms.range(member.local) for member in members)
-            low, high = ranges[0][0], max(high for _, high in ranges)
-            reads = sum(runs_per_thread(forms, member.path) for member in members)
-            if reads >= REREAD and high - low < sum(last - first + 1 for first, last in set(ranges)):
-                yield _Window(binding, base, low, high - low + 1, tuple(members), reads)
+            for low, high, run in self._without_gaps(members):
+                if (reads := sum(runs_per_thread(forms, member.path) for member in run)) >= REREAD:
+                    yield _Window(binding, base, low, high - low + 1, tuple(sorted(run, key=members.index)), reads)
+
+    def _without_gaps(self, members: list[_Member]) -> list[tuple[int, int, list[_Member]]]:
+        """The members whose cells adjoin, with their lowest and their highest. A copy must not read between them."""
+        runs: list[tuple[int, int, list[_Member]]] = []
+        for member in sorted(members, key=lambda member: self._forms.range(member.local)):
+            low, high = self._forms.range(member.local)
+            if runs and low <= runs[-1][1] + 1:
+                runs[-1] = runs[-1][0], max(high, runs[-1][1]), [*runs[-1][2], member]
+            else:
+                runs.append((low, high, [member]))
+        return runs
 
     def _before_wrapping(self, form: Polynomial) -> Polynomial:
         """An unsigned `i - 1` is taken at its word: where it wraps, it is outside the buffer and the tile alike."""
@@ -200,15 +212,28 @@ class _Promoter:
     def _clamped_by_itself(self, window: _Window, start: Polynomial) -> _Copy:
         """Past the buffer's end such a copy gives zeros, as the loads did. Before its start, the tile begins late."""
         size, forms = window.binding.element_type.size, self._forms
-        if any(amount * size % WORD for amount in (window.length, *(coefficient for _, coefficient in start.terms))):
-            raise Declined("its window is not made of whole words")
         if forms.range(window.base)[0] < 0 or forms.range(start)[1] >= 1 << 32:
             raise Declined("its index may wrap around")
-        value = express(forms, start, U32)
-        if window.low < 0:
-            value = build.add(build.binary(Operator.MAX, express(forms, window.base, U32), -window.low), window.low)
+        whole = build.zero(I64), build.const(window.length, I64)
+        low, high = cells = self._read(window) if window.binding.element_count is None else whole
+        fixed = [int(cell.value) if isinstance(cell, Const) else 1 for cell in cells]
+        if any(amount * size % WORD for amount in (*fixed, *(coefficient for _, coefficient in start.terms))):
+            raise Declined("a descriptor copies whole words, and its window is not made of them")
         first = Var(U32, f"{window.binding.name}_first")
-        return [Let(first, fold(value))], first, build.zero(U32), build.const(window.length, U32)
+        if isinstance(low, Const) and isinstance(high, Const) and window.low + low.value >= 0:
+            count: Expr = build.const(max(high.value - low.value, 0), U32)
+        else:
+            count = fold(build.sub(build.binary(Operator.MAX, self._index_of(window, high), first), first))
+        return [Let(first, self._index_of(window, low))], first, build.zero(U32), count
+
+    def _index_of(self, window: _Window, cell: Expr) -> Expr:
+        """As a `u32`, and 0 for a cell before the buffer's start."""
+        if not isinstance(cell, Const):
+            index = build.add(express(self._forms, window.base + Polynomial.number(window.low)), cell)
+            return fold(build.cast(build.binary(Operator.MAX, index, 0), U32))
+        if (offset := window.low + int(cell.value)) >= 0:
+            return fold(express(self._forms, window.base + Polynomial.number(offset), U32))
+        return fold(build.add(build.binary(Operator.MAX, express(self._forms, window.base, U32), -offset), offset))
 
     def _within_length(self, window: _Window, first: Expr) -> tuple[Expr, Expr]:
         left = build.sub(build.const(window.binding.element_count or 0, I64), first)
