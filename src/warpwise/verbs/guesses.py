@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from warpwise.analysis.bounds import as_bound
 from warpwise.analysis.forms import Forms
@@ -10,11 +11,12 @@ from warpwise.analysis.paths import paths
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.hardware.gpus import MAX_GRID, MAX_THREADS_PER_BLOCK
 from warpwise.ir import build
-from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Expr, nodes
+from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Expr, Length, Var, nodes, transform
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.ir.ops import Access
-from warpwise.ir.walk import operands, walk
+from warpwise.ir.types import U32
+from warpwise.ir.walk import map_exprs, operands, walk
 from warpwise.rewrite.guards import jumps_to_guards
 
 _VECTOR, _ROWS, _SIDE, _EDGE, _TRIPS = 1 << 22, 1 << 16, 4096, 256, 64
@@ -35,9 +37,19 @@ def guess_block(kernel: KernelDescriptor) -> Dim3:
     return shape[0], shape[1], shape[2]
 
 
+def _measured(kernel: KernelDescriptor, buffers: Mapping[str, Buffer]) -> KernelDescriptor:
+    """With numbers for the lengths that are known."""
+    lengths: dict[Expr, Expr] = {}
+    for binding in kernel.bindings:
+        size = buffers[binding.name].size if binding.name in buffers else binding.size
+        if size and binding.element_type.size:
+            lengths[Length(binding.slot)] = build.const(size // binding.element_type.size, U32)
+    return replace(kernel, body=map_exprs(kernel.body, lambda e: transform(e, lambda node: lengths.get(node, node))))
+
+
 class Guesser:
     def __init__(self, kernel: KernelDescriptor, block: Dim3, buffers: Mapping[str, Buffer]) -> None:
-        self._kernel, self._block, self._buffers = jumps_to_guards(kernel), block, buffers
+        self._kernel, self._block, self._buffers = jumps_to_guards(_measured(kernel, buffers)), block, buffers
         self._conditions: dict[Access, list[Expr]] = {
             access: [*path.guards, *(part for loop in path.loops for part in build.conjuncts(loop.condition))]
             for access, path in paths(self._kernel.body.ops)
@@ -94,6 +106,8 @@ class Guesser:
 
     def _guard_limits(self, forms: Forms, access: Access, axis: int) -> Iterator[int]:
         for margin in self._margins(forms, access):
+            if any(isinstance(leaf, Var | Length) for leaf in forms.leaves(margin)):
+                continue  # a bound from memory, or a length that nobody gave
             others = (other for other in BLOCK_IDS if other.axis != axis)
             if (step := -_step(forms, margin, axis)) > 0 and forms.leaves(margin).isdisjoint(others):
                 yield margin.offset // step + 1
@@ -103,7 +117,7 @@ class Guesser:
             binding = self._kernel.binding(access.address.slot)
             size = self._buffers[binding.name].size if binding.name in self._buffers else binding.size
             yield from [-(-size // step)] if size else []
-            yield from (stride // step for monomial, stride in address.terms if monomial and stride > step)
+            yield from (stride // step for factors, stride in address.terms if len(factors) == 1 and stride > step)
 
     def _has_rows(self, forms: Forms, addresses: Mapping[Access, Polynomial]) -> bool:
         return any(
