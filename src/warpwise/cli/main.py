@@ -59,6 +59,7 @@ def optimize_command(
         list[str] | None, Option(metavar="launch,constant,texture,soa", help="Permit a changed interface.")
     ] = None,
     passes: Annotated[list[str] | None, Option(metavar="NAME,...", help="Just these, paying or not.")] = None,
+    explain: Annotated[bool, Option("--explain", help="List the candidates, and why each lost.")] = False,
     may_alias: shared.MayAlias = None,
     constant_budget: Annotated[int, Option(metavar="BYTES", min=0, help="For all tables.")] = MAX_CONSTANT,
     shared_budget: Annotated[int, Option(metavar="BYTES", min=0, help="For each block.")] = MAX_STATIC_SHARED,
@@ -83,6 +84,7 @@ def optimize_command(
             may_alias=shared.alias_pairs(may_alias),
             shared_budget=shared_budget,
             constant_budget=constant_budget,
+            explain=explain,
             progress=progress,
             **shared.launch_options(kernel, block, grid, args),
         )
@@ -97,7 +99,7 @@ def optimize_command(
         deliver(optimization_json(result, with_output=not output).encode(), None)
     else:
         sys.stdout.flush()
-        show(optimization_text(result), on_stderr=show_diff or not output)
+        show(optimization_text(result, explain), on_stderr=show_diff or not output)
 
 
 def _deliver_code(result: Optimization, output: Path | None) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.text import Text
 
@@ -11,10 +11,13 @@ from warpwise.report import style
 from warpwise.report.style import line
 from warpwise.rewrite.outcome import Note
 from warpwise.verbs.optimize import KernelOptimization, Optimization
+from warpwise.verbs.ranking import CHOSEN, Considered
 
 
-def optimization_text(result: Optimization) -> Text:
-    lines = [text for kernel in result.kernels for text in _kernel(kernel, result.file)]
+def optimization_text(result: Optimization, explain: bool = False) -> Text:
+    lines: list[Text] = []
+    for kernel in result.kernels:
+        lines += [*_kernel(kernel, result.file), *(_candidates(kernel.candidates) if explain else ())]
     return Text("\n").join([*lines, *style.skipped_lines(result.skipped)])
 
 
@@ -45,6 +48,23 @@ def _kernel(kernel: KernelOptimization, file: str) -> Iterator[Text]:
     yield from _listed("assumes:", kernel.assumptions)
     yield from _listed("did not:", _with_lines(kernel.declined))
     yield from _listed("withheld:", (f"a rewrite, because of its check. {reason}" for reason in kernel.rejected))
+
+
+def _candidates(candidates: Sequence[Considered]) -> Iterator[Text]:
+    yield line("  candidates, the fastest predicted first:")
+    for number, each in enumerate(candidates, 1):
+        figures = f"{style.duration(each.predicted.seconds)}, bound by {each.predicted.bound}"
+        if each.registers is not None:
+            figures += f", {each.registers} registers, {each.spilled_bytes or 'no'} bytes spilled"
+        verdict = (CHOSEN, style.GOOD) if each.verdict == CHOSEN else (f"lost, because {each.verdict}", "")
+        yield line(f"  {number:3}. {figures}: ", verdict)
+        yield described(each.changes)
+    if all(each.registers is None for each in candidates):
+        yield line(("  Registers and spills were not counted. For CUDA output, `warpwise[cuda]` does that.", "dim"))
+
+
+def described(changes: Sequence[str]) -> Text:
+    return line((f"       {'; '.join(changes) or 'the original'}", "dim"))
 
 
 def _with_lines(notes: Iterable[Note]) -> Iterator[str]:

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Unpack
 
-from warpwise.analysis.aliasing import Aliasing
-from warpwise.errors import Unsupported, WarpwiseError
+from warpwise.errors import Unsupported
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED, find_gpu
 from warpwise.ir.effects import effects
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.verify import InvalidKernel, verify
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.rewrite.goal import Candidate, Goal
-from warpwise.rewrite.outcome import Declined, Note
+from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.passes import apply_passes, require_known_passes
 from warpwise.rewrite.search import Proposals, as_compiled, propose
+from warpwise.verbs.goals import PERMISSIONS, Wishes, permitted
 from warpwise.verbs.handouts import Finisher, Handout
 from warpwise.verbs.launch import LaunchOptions, ResolvedLaunch, UsedLaunch, require_known_arguments, resolve
 from warpwise.verbs.launchers import launches_left_alone, why_no_launcher
@@ -26,11 +26,11 @@ from warpwise.verbs.moving import setup_seconds, splitting_seconds
 from warpwise.verbs.output import Output
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
+from warpwise.verbs.ranking import Considered, Ranking
 from warpwise.verbs.rebinding import comparable
-from warpwise.verbs.shaders import SHADER_ENDINGS, fixed_for, shared_room
+from warpwise.verbs.shaders import SHADER_ENDINGS, fixed_for
 from warpwise.write.launcher import launcher_name, split_entry_name
 
-PERMISSIONS = ("launch", "constant", "texture", "soa")
 # What a launcher adds may make a launch this much slower, which is as little as the cost model can tell.
 _NO_SLOWER = 1.03
 # Where the launcher seldom runs the new kernel, one or two trials would show too little.
@@ -53,6 +53,7 @@ class KernelOptimization:
     rejected: tuple[str, ...] = ()  # why rewrites that promised more were not handed out
     launcher: str | None = None  # the name of the host function that takes the original launch
     stays_split: Prediction | None = None  # for the entry point that takes data that is split already
+    candidates: tuple[Considered, ...] = ()  # with the original, the fastest predicted first
 
     @property
     def changed(self) -> bool:
@@ -88,33 +89,24 @@ def optimize(
     may_alias: Sequence[tuple[str, str]] = (),
     shared_budget: int = MAX_STATIC_SHARED,
     constant_budget: int = MAX_CONSTANT,
+    explain: bool = False,
     progress: Progress = silently,
     **launch: Unpack[LaunchOptions],
 ) -> Optimization:
-    """A kernel that races, gains nothing or cannot be checked comes back unchanged, with the reason."""
+    """A kernel that races, gains nothing or cannot be checked comes back unchanged, with the reason.
+
+    `explain` has NVRTC count the registers of all candidates, and not only of those that might be handed out.
+    """
     file, card = as_file(source, launch.get("args")), find_gpu(gpu)
     output, kernels = Output(file, to), choose_kernels(file, launch.get("kernel"))
     require_known_arguments(kernels, [*(launch.get("args") or ()), *(name for pair in may_alias for name in pair)])
     require_known_passes(passes or ())
-    if unknown := [name for name in allow if name not in PERMISSIONS]:
-        raise WarpwiseError(f"cannot allow `{unknown[0]}`; there are {', '.join(PERMISSIONS)}")
-    allowed = frozenset((*allow, *(name for name in passes or () if name in PERMISSIONS)))
-    if output.language != "cuda":
-        allowed -= {"launch"}
-    shared_budget = shared_room(output.language, shared_budget)
+    allowed = permitted((*allow, *(name for name in passes or () if name in PERMISSIONS)))
+    wishes = Wishes(card, allowed, may_alias, shared_budget, constant_budget)
     handouts: list[Handout] = []
     reports = []
     for kernel in kernels:
-        resolved = resolve(kernel, launch)
-        if output.language == "vyre" and kernel.descriptor.workgroup_size is None:  # a descriptor must fix it
-            kernel = replace(kernel, descriptor=replace(kernel.descriptor, workgroup_size=resolved.launch.block))
-        elif output.language in SHADER_ENDINGS:
-            kernel = replace(kernel, descriptor=fixed_for(kernel.descriptor, resolved.launch))
-        aliasing, pointers = Aliasing((*may_alias, *resolved.aliases)), _pointers(kernel, output)
-        room = min(constant_budget, _constant_room(file, kernel, handouts))
-        goal = Goal(resolved.launch, card, aliasing, pointers, shared_budget, room, allowed, output.language != "vyre")
-        obstacle = why_no_launcher(kernel, file.contents if output.splices else None)
-        handout, report = _Optimizer(kernel, resolved, goal, output, progress, obstacle).run(passes)
+        handout, report = optimizer_for(file, kernel, launch, wishes, output, progress, handouts).run(passes, explain)
         handouts.append(handout)
         reports.append(report)
     skipped = tuple(entry for entry in file.skipped if launch.get("kernel") in (None, entry.name))
@@ -122,29 +114,28 @@ def optimize(
     return Optimization(str(file.path), output.language, file.contents, written, tuple(reports), skipped, manifest)
 
 
-def _pointers(kernel: SourceKernel, output: Output) -> frozenset[str]:
-    if output.splices:
-        return frozenset(kernel.placement.pointers if kernel.placement else ())
-    return frozenset(binding.name for binding in kernel.descriptor.bindings if output.language == "cuda")
-
-
-def _constant_room(file: SourceFile, kernel: SourceKernel, earlier: Sequence[Handout]) -> int:
-    """The kernels of a file have one constant memory between them."""
-
-    def tables(kernels: Iterable[KernelDescriptor]) -> dict[str, int]:
-        return {
-            b.name: b.size or 0 for each in kernels for b in each.bindings if b.memory_class is MemoryClass.CONSTANT
-        }
-
-    own, all_ = tables([kernel.descriptor]), tables(other.descriptor for other in file.kernels)
-    versions = (each.rewritten for handout in earlier for each in (handout, handout.stays_split) if each)
-    added = sum(each.kernel.binding(table.slot).size or 0 for each in versions for table in each.interface.constants)
-    return max(MAX_CONSTANT - added - sum(size for name, size in all_.items() if name not in own), 0)
+def optimizer_for(
+    file: SourceFile,
+    kernel: SourceKernel,
+    launch: LaunchOptions,
+    wishes: Wishes,
+    output: Output,
+    progress: Progress = silently,
+    earlier: Sequence[Handout] = (),
+) -> Optimizer:
+    resolved = resolve(kernel, launch)
+    if output.language == "vyre" and kernel.descriptor.workgroup_size is None:  # a descriptor must fix it
+        kernel = replace(kernel, descriptor=replace(kernel.descriptor, workgroup_size=resolved.launch.block))
+    elif output.language in SHADER_ENDINGS:
+        kernel = replace(kernel, descriptor=fixed_for(kernel.descriptor, resolved.launch))
+    obstacle = why_no_launcher(kernel, file.contents if output.splices else None)
+    return Optimizer(kernel, resolved, wishes.goal(file, kernel, resolved, output, earlier), output, progress, obstacle)
 
 
 @dataclass(frozen=True, slots=True)
 class _Choice:
     handout: Handout
+    candidate: Candidate
     kernel: Prediction
     trials: int = 0
     setup: float = 0  # seconds, as is the next
@@ -159,7 +150,7 @@ class _Choice:
         return replace(self.kernel, seconds=self.kernel.seconds + self.setup + self.splitting)
 
 
-class _Optimizer:
+class Optimizer:
     def __init__(
         self,
         source: SourceKernel,
@@ -178,26 +169,45 @@ class _Optimizer:
         self._obstacle = obstacle if wants_launcher else None
         self._goal = replace(goal, allow=frozenset()) if self._obstacle else goal
         self._finisher = Finisher(source, resolved, self._goal, has_launcher=wants_launcher and not obstacle)
-        before = Prediction.of(goal.gpu, as_compiled(self._kernel, self._goal).cost)
-        self._unchanged = _Choice(self._finisher.unchanged(), before)
+        original = Candidate(Rewritten(self._kernel), as_compiled(self._kernel, self._goal).cost)
+        self._unchanged = _Choice(self._finisher.unchanged(), original, Prediction.of(goal.gpu, original.cost))
+        self._ranking = Ranking(original, self._goal, is_cuda=output.language == "cuda")
 
-    def run(self, passes: Sequence[str] | None) -> tuple[Handout, KernelOptimization]:
+    def run(self, passes: Sequence[str] | None = None, explain: bool = False) -> tuple[Handout, KernelOptimization]:
+        chosen, report = self._chosen(passes)
+        return chosen.handout, replace(report, candidates=self._ranking.explained(chosen.candidate, explain))
+
+    def versions(self) -> Iterator[tuple[Handout, KernelOptimization]]:
+        """What `run` gives, and then the other rewrites that pass the check, even those that are predicted to lose."""
+        chosen, report = self._chosen(None)
+        yield chosen.handout, report
+        seen = {self._kernel, chosen.candidate.rewritten.kernel}
+        for candidate in self._ranking.best_first():
+            if candidate.rewritten.kernel not in seen and not self._ranking.is_refused(candidate):
+                seen.add(candidate.rewritten.kernel)
+                if choice := self._passed(candidate):
+                    yield choice.handout, self._report(choice)
+
+    def unchanged(self, reason: str) -> tuple[Handout, KernelOptimization]:
+        return self._unchanged.handout, replace(self._report(self._unchanged), reason=reason)
+
+    def _chosen(self, passes: Sequence[str] | None) -> tuple[_Choice, KernelOptimization]:
         try:
             self._require_sound()
             self._progress(f"rewriting {self._kernel.name}", 0, 1)
-            chosen = self._best(self._goal) if passes is None else self._first_to_pass(self._as_told(passes))
+            chosen = self._best(self._goal) if passes is None else self._first_to_pass(self._as_told(passes), told=True)
             if chosen is self._unchanged:
                 raise Declined(self._why_not(passes))
         except Declined as reason:
-            return self._unchanged.handout, replace(self._report(self._unchanged), reason=str(reason))
+            return self._unchanged, self.unchanged(str(reason))[1]
         if not (chosen.handout.has_launcher and chosen.handout.rewritten.interface.splits):
-            return chosen.handout, self._report(chosen)
+            return chosen, self._report(chosen)
         split = chosen
         if passes is None:
             unsplit = self._best(replace(self._goal, allow=self._goal.allow - {"soa"}))
             if unsplit.whole.seconds <= split.whole.seconds:
                 chosen = replace(unsplit, handout=replace(unsplit.handout, stays_split=split.handout))
-        return chosen.handout, self._with_split(self._report(chosen), split, is_run=chosen is split)
+        return chosen, self._with_split(self._report(chosen), split, is_run=chosen is split)
 
     def _best(self, goal: Goal) -> _Choice:
         chosen = self._first_to_pass(propose(self._kernel, goal))
@@ -209,20 +219,30 @@ class _Optimizer:
         self._declined.append(Note("launch", self._kernel.span.line, text))
         return self._first_to_pass(propose(self._kernel, replace(goal, allow=goal.allow - {"constant", "texture"})))
 
-    def _first_to_pass(self, proposals: Proposals) -> _Choice:
+    def _first_to_pass(self, proposals: Proposals, told: bool = False) -> _Choice:
         self._declined += proposals.declined
-        for candidate in proposals.candidates:
-            try:
-                handout = self._finisher.finished(candidate.rewritten)
-                choice = _Choice(handout, Prediction.of(self._goal.gpu, candidate.cost), self._checked(handout))
-            except (Declined, Unsupported, InvalidKernel) as failure:
-                self._rejected.append(str(failure))
-                continue
-            if not handout.has_launcher:
-                return choice
-            done = handout.rewritten
-            return replace(choice, setup=setup_seconds(done), splitting=splitting_seconds(done, self._goal))
-        return self._unchanged
+        self._ranking.add((*proposals.candidates, *proposals.considered))
+        choices = (self._passed(candidate, told) for candidate in proposals.candidates)
+        return next(filter(None, choices), self._unchanged)
+
+    def _passed(self, candidate: Candidate, told: bool = False) -> _Choice | None:
+        if not told and (reason := self._ranking.spills(candidate)):
+            gain = self._unchanged.kernel.seconds / candidate.cost.seconds
+            text = f"a rewrite that is predicted at {gain:.2f}x is dropped, because {reason}"
+            self._declined.append(Note("spills", self._kernel.span.line, text))
+            self._ranking.refuse(candidate, reason)
+            return None
+        try:
+            handout = self._finisher.finished(candidate.rewritten)
+            choice = _Choice(handout, candidate, Prediction.of(self._goal.gpu, candidate.cost), self._checked(handout))
+        except (Declined, Unsupported, InvalidKernel) as failure:
+            self._rejected.append(str(failure))
+            self._ranking.refuse(candidate, f"it did not pass the check. {failure}")
+            return None
+        if not handout.has_launcher:
+            return choice
+        done = handout.rewritten
+        return replace(choice, setup=setup_seconds(done), splitting=splitting_seconds(done, self._goal))
 
     def _report(self, choice: _Choice) -> KernelOptimization:
         original, done, name = self._source.descriptor, choice.handout.rewritten, launcher_name(self._kernel.name)
@@ -301,6 +321,8 @@ class _Optimizer:
     def _why_not(self, passes: Sequence[str] | None) -> str:
         if self._rejected:
             return "no rewrite passed the check"
+        if any(note.rewrite == "spills" for note in self._declined):
+            return "each rewrite that is predicted to gain spills registers"
         if passes is not None:
             return "none of these passes applies to it"
         return f"no rewrite is predicted to gain; it is bound by {self._unchanged.kernel.bound}"

@@ -1,0 +1,79 @@
+"""From what the user asks for, and the language to write, to the goal of one kernel's search."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from warpwise.analysis.aliasing import Aliasing
+from warpwise.errors import WarpwiseError
+from warpwise.hardware.gpus import MAX_CONSTANT, MAX_STATIC_SHARED, Gpu
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.read.source import SourceFile, SourceKernel
+from warpwise.rewrite.goal import Goal
+from warpwise.verbs.handouts import Handout
+from warpwise.verbs.launch import ResolvedLaunch
+from warpwise.verbs.output import Output
+from warpwise.verbs.shaders import shared_room
+
+PERMISSIONS = ("launch", "constant", "texture", "soa")
+# These cannot reinterpret a buffer, so a wide access would be written as several narrow ones.
+_NARROW_LANGUAGES = ("vyre", "wgsl")
+
+
+def permitted(allow: Collection[str]) -> frozenset[str]:
+    if unknown := [name for name in allow if name not in PERMISSIONS]:
+        raise WarpwiseError(f"cannot allow `{unknown[0]}`; there are {', '.join(PERMISSIONS)}")
+    return frozenset(allow)
+
+
+@dataclass(frozen=True, slots=True)
+class Wishes:
+    """They hold for all kernels of a file."""
+
+    gpu: Gpu
+    allow: frozenset[str] = frozenset()
+    may_alias: Sequence[tuple[str, str]] = ()
+    shared_budget: int = MAX_STATIC_SHARED
+    constant_budget: int = MAX_CONSTANT
+    runs_as: str | None = None  # the language of the device that runs the result, if warpwise runs it
+
+    def goal(
+        self,
+        file: SourceFile,
+        kernel: SourceKernel,
+        resolved: ResolvedLaunch,
+        output: Output,
+        earlier: Sequence[Handout],
+    ) -> Goal:
+        languages = (output.language, self.runs_as or output.language)
+        return Goal(
+            resolved.launch,
+            self.gpu,
+            Aliasing((*self.may_alias, *resolved.aliases)),
+            _pointers(kernel, output),
+            min(shared_room(language, self.shared_budget) for language in languages),
+            min(self.constant_budget, _constant_room(file, kernel, earlier)),
+            self.allow if output.language == "cuda" else self.allow - {"launch"},
+            wide_accesses=not any(language in _NARROW_LANGUAGES for language in languages),
+        )
+
+
+def _pointers(kernel: SourceKernel, output: Output) -> frozenset[str]:
+    if output.splices:
+        return frozenset(kernel.placement.pointers if kernel.placement else ())
+    return frozenset(binding.name for binding in kernel.descriptor.bindings if output.language == "cuda")
+
+
+def _constant_room(file: SourceFile, kernel: SourceKernel, earlier: Sequence[Handout]) -> int:
+    """The kernels of a file have one constant memory between them."""
+
+    def tables(kernels: Iterable[KernelDescriptor]) -> dict[str, int]:
+        return {
+            b.name: b.size or 0 for each in kernels for b in each.bindings if b.memory_class is MemoryClass.CONSTANT
+        }
+
+    own, all_ = tables([kernel.descriptor]), tables(other.descriptor for other in file.kernels)
+    versions = (each.rewritten for handout in earlier for each in (handout, handout.stays_split) if each)
+    added = sum(each.kernel.binding(table.slot).size or 0 for each in versions for table in each.interface.constants)
+    return max(MAX_CONSTANT - added - sum(size for name, size in all_.items() if name not in own), 0)

@@ -1,0 +1,121 @@
+"""The candidates of a search, what the real compiler makes of them, and why each lost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from warpwise.analysis.cost import Cost
+from warpwise.errors import WarpwiseError
+from warpwise.rewrite.goal import Candidate, Goal
+from warpwise.rewrite.outcome import Rewritten
+from warpwise.rewrite.read_only import use_read_only_path
+from warpwise.verbs.prediction import Prediction
+
+if TYPE_CHECKING:
+    from warpwise.runners.nvrtc import Cubin
+
+CHOSEN = "chosen"
+# Predictions that are closer than this are a tie.
+_TIE = 1.03
+_Identity = tuple[Cost, tuple[str, ...]]
+
+
+@dataclass(frozen=True, slots=True)
+class Considered:
+    changes: tuple[str, ...]  # none for the original
+    predicted: Prediction  # of the kernel alone
+    verdict: str  # "chosen", or why it lost
+    registers: int | None = None  # from NVRTC, if that is installed and was asked
+    spilled_bytes: int | None = None
+
+
+class Ranking:
+    def __init__(self, original: Candidate, goal: Goal, is_cuda: bool) -> None:
+        self._original, self._goal, self._is_cuda = original, goal, is_cuda
+        self._candidates: dict[_Identity, Candidate] = {}
+        self._refusals: dict[_Identity, str] = {}
+        self._cubins: dict[_Identity, Cubin | None] = {}
+
+    def add(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in candidates:
+            done = candidate.rewritten
+            marked = done.then(use_read_only_path(done.kernel, self._goal.aliasing, self._goal.pointers))
+            if _identity(candidate) != _identity(self._original):
+                self._candidates.setdefault(_identity(candidate), Candidate(marked, candidate.cost))
+
+    def best_first(self) -> list[Candidate]:
+        """Also those that the cost model expects to lose."""
+        return sorted(self._candidates.values(), key=lambda candidate: candidate.score)
+
+    def refuse(self, candidate: Candidate, reason: str) -> None:
+        self._refusals[_identity(candidate)] = reason
+
+    def is_refused(self, candidate: Candidate) -> bool:
+        return _identity(candidate) in self._refusals
+
+    def spills(self, candidate: Candidate) -> str | None:
+        """Why it loses, if it spills more than the original does."""
+        cubin = self._cubin(candidate)
+        if cubin is None or not cubin.spilled_bytes or cubin.spilled_bytes <= self._spilled_anyway:
+            return None
+        return f"NVRTC spills {cubin.spilled_bytes} bytes of its registers for {self._architecture}"
+
+    def explained(self, chosen: Candidate, compile_all: bool) -> tuple[Considered, ...]:
+        def considered(candidate: Candidate) -> Considered:
+            cubin = self._cubin(candidate) if compile_all else self._cubins.get(_identity(candidate))
+            is_chosen = _identity(candidate) == _identity(chosen)
+            verdict = CHOSEN if is_chosen else self._refusals.get(_identity(candidate)) or _why_lost(candidate, chosen)
+            changes = tuple(dict.fromkeys(note.text for note in candidate.rewritten.changes))
+            figures = (cubin.registers, cubin.spilled_bytes) if cubin else ()
+            return Considered(changes, Prediction.of(self._goal.gpu, candidate.cost), verdict, *figures)
+
+        return tuple(map(considered, sorted((self._original, *self.best_first()), key=lambda each: each.cost.seconds)))
+
+    @property
+    def _architecture(self) -> str:
+        return f"sm_{self._goal.gpu.architecture.sm}"
+
+    @cached_property
+    def _spilled_anyway(self) -> int:
+        cubin = self._cubin(self._original)
+        return cubin.spilled_bytes if cubin else 0
+
+    def _cubin(self, candidate: Candidate) -> Cubin | None:
+        if (identity := _identity(candidate)) not in self._cubins:
+            self._cubins[identity] = self._built(candidate.rewritten) if self._is_cuda else None
+        return self._cubins[identity]
+
+    def _built(self, done: Rewritten) -> Cubin | None:
+        """None without the `cuda` extra, or where the kernel needs more than NVRTC has."""
+        from warpwise.runners.nvrtc import build_cubin, load_nvrtc
+        from warpwise.write.targets.cuda import write_cuda
+
+        launch = self._goal.launch
+        with suppress(WarpwiseError):
+            load_nvrtc()
+            block = done.interface.block or (launch.block if done.needs_block_shape else None)
+            written = write_cuda(done.kernel, done.interface, block, launch.dynamic_shared or 0)
+            return build_cubin(written.source, self._architecture)
+        return None
+
+
+def _identity(candidate: Candidate) -> _Identity:
+    """The search marks pointers last, which changes no price."""
+    texts = tuple(note.text for note in candidate.rewritten.changes if note.rewrite != "readonly")
+    return candidate.cost, texts
+
+
+def _why_lost(candidate: Candidate, chosen: Candidate) -> str:
+    ratio = candidate.cost.seconds / chosen.cost.seconds
+    busier = candidate.cost.l1_cycles_as_written / max(chosen.cost.l1_cycles_as_written, 1)
+    if ratio > _TIE:
+        return f"it is predicted to take {ratio:.2f}x as long"
+    if busier > _TIE:
+        return f"it takes {busier:.2f}x the L1 cycles, which are counted, while its time is only modelled"
+    if ratio * _TIE < 1 and candidate.rewritten.interface:
+        return "what its launcher must do takes longer than it saves"
+    return "it is predicted to gain too little over the one that is chosen"
