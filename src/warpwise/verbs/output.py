@@ -86,11 +86,12 @@ class Output:
         if self.splices and handout.keeps_original:
             return self._new_kernel(handout)
         written, file, name = self.write([handout]), self._file, handout.source.descriptor.name
-        if not self.in_place:
+        has_images = self.language == "opencl" and handout.rewritten.interface.textures  # which no reader takes
+        if not self.in_place or has_images:
             return handout.rewritten.kernel
         again = read(file.path, written, file.include_dirs, file.defines)
-        # Overloads have one name, and keep their order.
-        rank = [kernel for kernel in file.kernels if kernel.descriptor.name == name].index(handout.source)
+        # Overloads have one name, and keep their order. Other languages are written one kernel to a file.
+        rank = [k for k in file.kernels if k.descriptor.name == name].index(handout.source) if self.splices else 0
         found = [kernel.descriptor for kernel in again.kernels if kernel.descriptor.name == name]
         if len(again.skipped) > len(file.skipped) or len(found) <= rank:
             reasons = [entry.reason for entry in again.skipped if entry.name == name]

@@ -105,7 +105,9 @@ def _with_limits(
     extents += [(component.slot, split.elements) for split in interface.splits for component in split.components]
     extents = [(found[slot], elements) for slot, elements in extents if slot in found and not _is_length(elements)]
     for moved in (moved for moved in interface.constants if moved.slot in found):
-        extents.append((found[moved.slot], build.const(kernel.binding(found[moved.slot]).element_count or 0, I64)))
+        # OpenCL's table is a parameter, and has no length of its own.
+        if (table := kernel.binding(found[moved.slot])).element_count or table.origin is not Origin.PARAMETER:
+            extents.append((table.slot, build.const(table.element_count or 0, I64)))
     distinct = dict.fromkeys(elements for _, elements in extents)
     limits = {elements: Var(I64, kernel.unused_name(f"moved_{at}")) for at, elements in enumerate(distinct)}
 
