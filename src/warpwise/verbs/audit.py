@@ -130,7 +130,7 @@ def audit_kernel(
     audited = {site: _site(facts, site, simulated.get(site.access), rereads[site]) for site in facts.sites}
     patterns = coalescing(facts)
     candidates = Candidates(
-        plan_shared(kernel, aliasing, resolved.launch.block).candidates,
+        plan_shared(resolved.sized(kernel), aliasing, resolved.launch.block).candidates,
         plan_constants(resolved.sized(kernel), aliasing).candidates,
         plan_textures(kernel, aliasing).candidates,
         plan_splits(kernel, aliasing).splits,

@@ -9,7 +9,8 @@ from warpwise.analysis.forms import Forms
 from warpwise.ir import build
 from warpwise.ir.exprs import Const, Length
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, Semantics
-from warpwise.ir.types import I64
+from warpwise.ir.text import describe_type
+from warpwise.ir.types import I64, U8, Scalar, Vector, innermost
 from warpwise.rewrite.guards import jumps_to_guards
 from warpwise.rewrite.outcome import Declined
 from warpwise.rewrite.shape import has_shape
@@ -48,4 +49,7 @@ class Extents:
 
 
 def unknown_length(binding: BindingSlot) -> str:
-    return f"its length is not known (declare it, as in --arg {binding.name}=f32[1024])"
+    type = innermost(binding.element_type)
+    number = type.element if isinstance(type, Vector) else type
+    example = describe_type(number if isinstance(number, Scalar) else U8)
+    return f"its length is not known (declare it, as in --arg {binding.name}={example}[1024])"

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from math import log2
 
 from warpwise.analysis.aliasing import Aliasing
+from warpwise.analysis.forms import Forms
+from warpwise.analysis.polynomial import Polynomial
 from warpwise.analysis.rereads import REREAD, access_counts, read_only_buffers
 from warpwise.ir.build import lane
 from warpwise.ir.exprs import Var
@@ -16,7 +19,7 @@ from warpwise.ir.ops import Address, AsyncCopy, Let, Load, Op
 from warpwise.ir.types import BOOL, LANE_NAMES, Scalar, Vector
 from warpwise.ir.walk import accesses, expand, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
-from warpwise.rewrite.placement.extents import Extents
+from warpwise.rewrite.placement.extents import Extents, unknown_length
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,20 @@ def _require_fetchable(kernel: KernelDescriptor, binding: BindingSlot) -> None:
     for access in accesses(kernel.body.ops):
         if access.address.slot == binding.slot and accessed_type(access) != kernel.layout(access.address).type:
             raise Declined(f"line {access.span.line} reads it as another type")
+    if isinstance(type, Vector) and binding.element_count is None and kernel.semantics.out_of_range_faults:
+        _require_whole_texels(kernel, binding, type)
+
+
+def _require_whole_texels(kernel: KernelDescriptor, binding: BindingSlot, texel: Vector) -> None:
+    """A fetch reads all lanes, and only a declared length permits reading more than the original."""
+    forms, lanes = Forms(kernel), set(LANE_NAMES[: texel.count])
+    loads = [access for access in accesses(kernel.body.ops) if access.address.slot == binding.slot]
+    read = defaultdict[Polynomial, set[object]](set)
+    for load in loads:
+        read[forms.of(load.address.index)].update(load.address.path or lanes)
+    for load in loads:
+        if read[forms.of(load.address.index)] != lanes:
+            raise Declined(f"line {load.span.line} reads only a part of a texel, and {unknown_length(binding)}")
 
 
 def _fetching(kernel: KernelDescriptor, binding: BindingSlot) -> KernelDescriptor:
