@@ -5,7 +5,8 @@ from warpwise.analysis.findings import Finding, Rule
 from warpwise.analysis.patterns import AccessPattern
 from warpwise.errors import WarpwiseError
 from warpwise.ir.builder import KernelBuilder
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Visibility
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Semantics, Visibility
+from warpwise.ir.types import Scalar, Vector
 from warpwise.read.source import SourceFile
 from warpwise.rewrite.placement.soa import BindingSplit, LayoutHint, LayoutPlan, SplitPlan
 from warpwise.rewrite.placement.texture import TextureCandidate, TexturePlan
@@ -46,10 +47,13 @@ __all__ = [
     "Optimization",
     "Ran",
     "Rule",
+    "Scalar",
+    "Semantics",
     "SourceFile",
     "SplitPlan",
     "TextureCandidate",
     "TexturePlan",
+    "Vector",
     "Visibility",
     "WarpwiseError",
     "analyze_coalescing",
