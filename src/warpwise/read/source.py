@@ -54,6 +54,7 @@ class SourceKernel:
     arrays: tuple[ArrayParameter, ...] = ()
     alike: tuple[frozenset[str], ...] = ()  # extents and scalars that bound one index, and so are likely equal
     assumed_types: Mapping[str, str] = field(default_factory=dict)  # of the parameters for which nothing gave one
+    parameters: tuple[str, ...] = ()  # of a C function, in order
 
 
 @dataclass(frozen=True, slots=True)

@@ -111,7 +111,7 @@ def as_buffer(binding: BindingSlot, given: Argument, fortran: bool = False) -> B
         raise WarpwiseError(
             f"`{binding.name}` is a buffer: give a shape such as f32[128,64], or @file.npy; got {given!r}"
         )
-    _require_fitting(binding, array.dtype, buffer.size)
+    require_fitting(binding, array.dtype, buffer.size)
     return buffer
 
 
@@ -126,7 +126,7 @@ def _load_array(path: str) -> NDArray[Any]:
     return array
 
 
-def _require_fitting(binding: BindingSlot, dtype: np.dtype[Any], size: int) -> None:
+def require_fitting(binding: BindingSlot, dtype: np.dtype[Any], size: int) -> None:
     element = innermost(binding.element_type)
     element = element.element if isinstance(element, Vector) else element
     if isinstance(element, Scalar) and element is not BOOL:

@@ -22,6 +22,7 @@ from warpwise.read.cuda.types import (
     VOID,
     has_hidden_field,
     is_array,
+    is_overlaid,
     is_reference,
     members,
     parameter_type,
@@ -62,11 +63,12 @@ def read_kernel(unit: Unit, kernel: Node, name: str) -> SourceKernel:
     hidden = [binding.name for binding in descriptor.bindings if has_hidden_field(binding.element_type)]
     if hidden := hidden + [scalar.name.split(".")[0] for scalar in scalars if scalar.name and ".__" in scalar.name]:
         context.unplaceable = (
-            context.unplaceable or f"`{hidden[0]}` has one of CUDA's own types, which cannot be written"
+            context.unplaceable or f"`{hidden[0]}` has a union or one of CUDA's own types, which cannot be written"
         )
+    names = tuple(parameter_name(parameter, at) for at, parameter in enumerate(kernel.arguments))
     if unplaceable := unplaceable or context.unplaceable:
-        return SourceKernel(descriptor, unplaceable=unplaceable)
-    return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned))
+        return SourceKernel(descriptor, unplaceable=unplaceable, parameters=names)
+    return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned), parameters=names)
 
 
 def parameter_name(parameter: Node, position: int) -> str:
@@ -91,6 +93,8 @@ def _incoming(context: Context, name: str, declared: ClangType, scalars: list[Va
         return scalars[-1]
     if type == POINTER:
         return _buffer(context, name, declared.get_pointee(), declared.get_pointee(), declared.is_restrict_qualified())
+    if is_overlaid(type):
+        raise Unsupported(f"the parameter `{name}` is a union, which is not supported")
     keys = [key for key, _ in members(type)]
     if isinstance(type, Array):
         inner = [(f"{name}[{key}]", declared.get_array_element_type()) for key in keys]

@@ -17,7 +17,7 @@ from warpwise.ir.interface import Component, Interface, Split
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin, Semantics, accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Address, AsyncCopy, Let, Load, Op, Store
-from warpwise.ir.types import LANE_NAMES, Array, Scalar, Struct, Type, Vector
+from warpwise.ir.types import I64, LANE_NAMES, Array, Scalar, Struct, Type, Vector
 from warpwise.ir.walk import accesses, expand, map_exprs, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.placement.extents import Extents
@@ -90,16 +90,38 @@ def _planned(kernel: KernelDescriptor, aliasing: Aliasing) -> Iterator[tuple[Bin
         except Declined as reason:
             yield binding, reason
             continue
-        components = []
-        for at, (path, _, type) in enumerate(numbers):
-            suffix = f"_soa{at}" if kernel.semantics is Semantics.VYRE else path
-            name = grown.unused_name(binding.name + suffix)
-            components.append(replace(binding, slot=first + at, name=name, element_type=type, align=None))
-            grown = grown.with_binding(components[-1])
+        grown, components = _with_components(grown, binding, first)
         yield (
             binding,
             BindingSplit(binding.slot, first, tuple(components), loads[binding.slot], 1 + 0.3 * (len(numbers) - 1)),
         )
+
+
+def _with_components(
+    kernel: KernelDescriptor, binding: BindingSlot, first: int
+) -> tuple[KernelDescriptor, list[BindingSlot]]:
+    components = []
+    for at, (path, _, type) in enumerate(_numbers(binding.element_type)):
+        suffix = f"_soa{at}" if kernel.semantics is Semantics.VYRE else path
+        name = kernel.unused_name(binding.name + suffix)
+        components.append(replace(binding, slot=first + at, name=name, element_type=type, align=None))
+        kernel = kernel.with_binding(components[-1])
+    return kernel, components
+
+
+def fields_of(type: Type) -> dict[str, tuple[int, Type]]:
+    """The offset and type of each number, under names such as `mass` and `position_x`."""
+    return {path[1:]: (offset, part) for path, offset, part in _numbers(type)}
+
+
+def split_whole(kernel: KernelDescriptor, binding: BindingSlot) -> Rewritten:
+    """For data that is split already, so that neither its extent nor the gain matters. It raises `Declined`."""
+    numbers = list(islice(_numbers(binding.element_type), _MOST_COMPONENTS + 1))
+    _require_splittable(kernel, Aliasing(), binding, numbers)
+    _, bindings = _with_components(kernel, binding, _free_slots(kernel, len(numbers)))
+    components = (Component(part.slot, offset) for part, (_, offset, _) in zip(bindings, numbers, strict=True))
+    split = Split(binding, tuple(components), build.cast(Length(binding.slot), I64))
+    return Rewritten(_on_components(kernel, split, tuple(bindings)), interface=Interface(splits=(split,)))
 
 
 def _numbers(type: Type, path: str = "", offset: int = 0) -> Iterator[tuple[str, int, Type]]:
