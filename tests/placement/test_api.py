@@ -79,3 +79,17 @@ def test_the_audit_lists_the_candidates_by_slot_with_their_ranking():
     for candidates, factor in ((found.shared, 7), (found.constant, 1.8), (found.texture, 2.5)):
         assert [(each.binding_slot, each.estimated_speedup_factor) for each in candidates] == [(3, factor), (9, factor)]
     assert [each.estimated_speedup_factor for each in found.soa] == [1.3, 1.3]
+
+
+def test_plain_optimize_fills_the_gpu_and_gains_on_rows_that_a_length_bounds():
+    b = descriptor()
+    rows, out, i = b.buffer("rows", U32, read_only=True), b.buffer("out", U32), b.global_id()
+    with b.if_(i < rows.length / 32):
+        mixed = b.variable("mixed", 0, U32)
+        with b.for_(b.const(0, U32), 32) as at:
+            mixed.set(mixed * 3 ^ rows[i * 32 + at])
+        out[i] = mixed
+    (report,) = warpwise.optimize(as_json(b.build())).kernels
+    assert report.launch.grid[0] > 1000
+    assert report.changed
+    assert report.predicted_speedup > 1.2
