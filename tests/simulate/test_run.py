@@ -6,7 +6,7 @@ from warpwise.errors import WarpwiseError
 from warpwise.ir.launch import Buffer
 from warpwise.simulate.faults import FaultKind
 from warpwise.simulate.run import simulate
-from warpwise.simulate.sites import Count
+from warpwise.simulate.tally import Count
 
 LANES = np.arange(32)
 

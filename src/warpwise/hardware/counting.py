@@ -51,14 +51,24 @@ def distinct(units: Addresses) -> Counts:
 
 
 def _first_of_run(ordered: Addresses) -> NDArray[np.bool_]:
-    first: NDArray[np.bool_] = ordered != IDLE
-    first[:, 1:] &= ordered[:, 1:] != ordered[:, :-1]
+    flat, first = ordered.ravel(), np.empty(ordered.shape, bool)
+    np.not_equal(flat[1:], flat[:-1], out=first.ravel()[1:])
+    first[:, 0] = ordered[:, 0] != IDLE
     return first
 
 
 def _count_sorted(ordered: Addresses) -> Counts:
-    counts: Counts = _first_of_run(ordered).sum(axis=1)
-    return counts
+    first = _first_of_run(ordered)
+    # Summing along short rows is ten times slower than counting a word's bits.
+    return np.asarray(np.bitwise_count(_as_bits(first)) if first.shape[1] == WARP else first.sum(axis=1), np.int64)
+
+
+def _as_bits(rows: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """One word for each row, whose length must divide a warp's."""
+    warps, lanes = np.packbits(rows, bitorder="little").view("<u4"), rows.shape[1]
+    if lanes == WARP:
+        return warps
+    return np.asarray(warps[:, None] >> np.arange(0, WARP, lanes, dtype=np.uint32) & (1 << lanes) - 1).ravel()
 
 
 def _group_sizes(addresses: Addresses, size: int, may_pair: bool) -> Counts:
@@ -73,23 +83,31 @@ def _group_sizes(addresses: Addresses, size: int, may_pair: bool) -> Counts:
     return np.where(paired, 2 * lanes, lanes)
 
 
+def _by_group_size(group_sizes: Counts) -> list[tuple[int, NDArray[np.bool_] | slice]]:
+    sizes = np.flatnonzero(np.bincount(group_sizes)).tolist()
+    return [(lanes, group_sizes == lanes if len(sizes) > 1 else slice(None)) for lanes in sizes]
+
+
 def _wavefronts(addresses: Addresses, size: int, group_sizes: Counts) -> Counts:
     # An aligned wide access covers whole runs of banks, so runs can stand in for banks.
     unit = max(size, WORD)
     runs = BANKS * WORD // unit
     total = np.zeros(len(addresses), np.int64)
-    for lanes in np.unique(group_sizes):
-        rows = group_sizes == lanes
+    for lanes, rows in _by_group_size(group_sizes):
         ordered = np.sort((addresses[rows] // unit).reshape(-1, lanes), axis=1)
-        cells = (np.arange(len(ordered))[:, None] * runs + (ordered & runs - 1))[_first_of_run(ordered)]
-        deepest = np.bincount(cells, minlength=len(ordered) * runs).reshape(-1, runs).max(axis=1)
+        banks = np.sort(ordered & runs - 1 | _first_of_run(ordered).view(np.int8) - 1, axis=1)  # IDLE for a repeat
+        busy = banks != IDLE
+        # The deepest bank shows as the longest run of lanes that have the same bank as the lane before.
+        deepest, again = np.sign(_as_bits(busy)).astype(np.int64), _as_bits(busy & ~_first_of_run(banks))
+        while np.count_nonzero(again):
+            deepest += again != 0
+            again &= again >> 1
         total[rows] = deepest.reshape(-1, WARP // lanes).sum(axis=1)
     return total
 
 
 def _busy_groups(addresses: Addresses, group_sizes: Counts) -> Counts:
     total = np.zeros(len(addresses), np.int64)
-    for lanes in np.unique(group_sizes):
-        rows = group_sizes == lanes
+    for lanes, rows in _by_group_size(group_sizes):
         total[rows] = (addresses[rows] != IDLE).reshape(-1, WARP // lanes, lanes).any(axis=2).sum(axis=1)
     return total

@@ -7,6 +7,7 @@ A vector is a tuple of its lanes. Transcendental functions are NumPy's, so a GPU
 from __future__ import annotations
 
 import math
+import operator as python
 from collections.abc import Callable
 from typing import Any
 
@@ -141,28 +142,32 @@ def _in_double(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *operands: function(*(operand.astype(np.float64) for operand in operands))
 
 
-_FUNCTIONS: dict[Operator, Callable[..., Value]] = {
-    Operator.ADD: np.add,
-    Operator.SUB: np.subtract,
-    Operator.MUL: np.multiply,
-    Operator.DIV: _divide,
+# Given operands of the right types, these need no conversion after them. On scalars, Python's are ten times quicker.
+EXACTLY_TYPED: dict[Operator, Callable[[Value, Value], Value]] = {
+    Operator.ADD: python.add,
+    Operator.SUB: python.sub,
+    Operator.MUL: python.mul,
     Operator.MOD: np.fmod,
+    Operator.BIT_AND: python.and_,
+    Operator.BIT_OR: python.or_,
+    Operator.BIT_XOR: python.xor,
+    Operator.AND: np.logical_and,
+    Operator.OR: np.logical_or,
+    Operator.EQ: python.eq,
+    Operator.NE: python.ne,
+    Operator.LT: python.lt,
+    Operator.LE: python.le,
+    Operator.GT: python.gt,
+    Operator.GE: python.ge,
+}
+_FUNCTIONS: dict[Operator, Callable[..., Value]] = {
+    **EXACTLY_TYPED,
+    Operator.DIV: _divide,
     Operator.MIN: _extreme(np.fmin, np.bitwise_or),
     Operator.MAX: _extreme(np.fmax, np.bitwise_and),
-    Operator.BIT_AND: np.bitwise_and,
-    Operator.BIT_OR: np.bitwise_or,
-    Operator.BIT_XOR: np.bitwise_xor,
     Operator.SHL: _shift(np.left_shift),
     Operator.SHR: _shift(np.right_shift),
     Operator.MUL_HIGH: _multiply_high,
-    Operator.AND: np.logical_and,
-    Operator.OR: np.logical_or,
-    Operator.EQ: np.equal,
-    Operator.NE: np.not_equal,
-    Operator.LT: np.less,
-    Operator.LE: np.less_equal,
-    Operator.GT: np.greater,
-    Operator.GE: np.greater_equal,
     Operator.NEG: np.negative,
     Operator.BIT_NOT: np.invert,
     Operator.NOT: np.logical_not,

@@ -95,6 +95,8 @@ class Contents:
 
 def _cut_pages(given: NDArray[np.uint8], numbers: Integers) -> NDArray[np.uint8]:
     whole, rest = divmod(len(given), PAGE)
+    if numbers.max(initial=0) < whole:
+        return given[: whole * PAGE].reshape(whole, PAGE).take(numbers, axis=0)
     pages = np.zeros((len(numbers), PAGE), np.uint8)
     pages[numbers < whole] = given[: whole * PAGE].reshape(whole, PAGE)[numbers[numbers < whole]]
     pages[numbers == whole, :rest] = given[whole * PAGE :]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from warpwise.ir.arithmetic import Value, choose, compute, value_of
+from warpwise.ir.arithmetic import DTYPES, EXACTLY_TYPED, Value, choose, compute, value_of
 from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Length, Var
 from warpwise.ir.kernel import Semantics
 from warpwise.ir.operators import Operator
@@ -78,17 +79,31 @@ def _apply(expr: Apply, operands: list[Evaluator]) -> Evaluator:
             return _apply_in_doubt(expr, values)
         return compute(operator, values, result_type)
 
-    if len(operands) != 2:
+    if operator is Operator.CAST and isinstance(result_type, Scalar) and not _is_float(expr.operands[0]):
+        return _cast(expr, operands[0], DTYPES[result_type])
+    if operator not in EXACTLY_TYPED:
         return apply
-    left, right = operands
+    (left, right), function = operands, EXACTLY_TYPED[operator]
 
     def apply_binary(frame: Frame) -> Value:
         first, second = left(frame), right(frame)
         if type(first) is Doubtful or type(second) is Doubtful:
             return _apply_in_doubt(expr, [first, second])
-        return compute(operator, [first, second], result_type)
+        return function(first, second)
 
     return apply_binary
+
+
+def _is_float(expr: Expr) -> bool:
+    return isinstance(expr.type, Scalar) and expr.type.is_float
+
+
+def _cast(expr: Apply, operand: Evaluator, dtype: np.dtype[Any]) -> Evaluator:
+    def cast(frame: Frame) -> Value:
+        value = operand(frame)
+        return _apply_in_doubt(expr, [value]) if type(value) is Doubtful else value.astype(dtype)
+
+    return cast
 
 
 def _apply_in_doubt(expr: Apply, values: list[Value]) -> Value:

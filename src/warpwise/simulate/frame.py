@@ -38,20 +38,26 @@ class Lanes:
         return self.mask.nonzero()[0]
 
     @cached_property
+    def busy_warps(self) -> Mask:
+        busy: Mask = np.packbits(self.mask).view(np.uint32) != 0
+        return busy
+
+    @cached_property
     def threads(self) -> Threads:
         return self._frame_threads if self.is_whole else self._frame_threads[self.index]
 
     def pick(self, value: Value) -> Value:
         """An array with the value of each of these lanes."""
         if not value.ndim:
-            return np.full(self.count, value)
-        return value if self.is_whole else value[self.index]
+            return np.asarray(value).repeat(self.count)
+        return value if self.is_whole else value.take(self.index)
 
     def spread(self, picked: Value, elsewhere: int = 0) -> Value:
         """Undoes `pick`."""
         if self.is_whole:
             return picked
-        value = np.full(len(self.mask), elsewhere, picked.dtype)
+        value = np.empty(len(self.mask), picked.dtype)
+        value.fill(elsewhere)
         value[self.index] = picked
         return value
 

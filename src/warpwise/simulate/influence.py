@@ -37,6 +37,10 @@ class Influence:
                 found.add(node)
         return frozenset(found)
 
+    def ending(self, loop: Loop) -> Sources:
+        """What decides when a thread leaves the loop."""
+        return self._sources[loop]
+
     def _add(self, targets: Iterable[Var | int | Op], sources: Sources) -> None:
         for target in targets:
             if not sources <= self._sources[target]:

@@ -18,6 +18,7 @@ from warpwise.ir.ops import Exit, Op, Region
 from warpwise.simulate import warps
 from warpwise.simulate.batch import Batch, Threads
 from warpwise.simulate.copies import Copies
+from warpwise.simulate.endless import FIRST_LOOK, Watch
 from warpwise.simulate.faults import FaultKind, Stop
 from warpwise.simulate.frame import Frame, Lanes
 from warpwise.simulate.memory import Memory
@@ -29,6 +30,7 @@ from warpwise.simulate.values import Doubtful, blend, doubt, rearrange
 _LANES_PER_STEP = 2048  # an op on this many lanes takes as long again as on a few
 _FEWEST_TO_COMPACT = 1024
 _TRIPS_WHEN_IMPATIENT = 2
+_BEYOND_THE_LIMIT = "the loop does not end within the simulator's limit"
 
 
 @dataclass(slots=True)
@@ -129,7 +131,7 @@ class Machine:
 
     def _iterate(self, op: ops.Loop, frame: Frame) -> Meeting:
         variables, done = [carry.variable for carry in op.carried], Meeting()
-        trips, last_count = 0, frame.size
+        trips, last_count, watch = 0, frame.size, None
         while True:
             before, test = frame.active, self._definite(op.condition, frame, "loops on")
             staying = before.where(test) if test.ndim else before if test else frame.nobody
@@ -142,6 +144,9 @@ class Machine:
             frame.active = staying
             if staying.count < last_count and self._finish_compacted(op, frame, done):
                 return done
+            if trips >= FIRST_LOOK and trips.bit_count() == 1:
+                watch = watch or Watch(op, self._program, self._memory)
+                self._require_an_end(watch, frame, trips)
             trips, last_count, again = trips + 1, staying.count, Meeting()
             self._jumps = {Exit.BREAK: done, Exit.CONTINUE: again}
             self._region(op.body, frame, again)
@@ -156,7 +161,7 @@ class Machine:
         """Once half of the warps have left the loop, the others run the rest of it in a frame of their own."""
         if frame.size < _FEWEST_TO_COMPACT or 2 * frame.active.count > frame.size:
             return False
-        busy: Value = frame.active.mask.reshape(-1, WARP).any(axis=1)
+        busy = frame.active.busy_warps
         if 2 * np.count_nonzero(busy) > len(busy):
             return False
         kept = frame.lanes(busy.repeat(WARP))
@@ -165,13 +170,19 @@ class Machine:
             done.join(frame.lanes(kept.spread(rest.lanes.mask)), [rearrange(v, kept.spread) for v in rest.values])
         return True
 
+    def _require_an_end(self, watch: Watch, frame: Frame, trips: int) -> None:
+        if watch.has_come_round(frame):
+            raise Stop(FaultKind.OUT_OF_FUEL, "the loop does not end: nothing that could end it changes")
+        if trips == FIRST_LOOK and self._setting.patience is None and watch.outlasts(frame, self._setting.fuel):
+            raise Stop(FaultKind.OUT_OF_FUEL, _BEYOND_THE_LIMIT)
+
     def _must_cut(self, op: ops.Loop, trips: int) -> bool:
         spent, patience = self.steps - self._steps_before_batch, self._setting.patience
         if spent > self._setting.fuel:
             # Blame the innermost loop that has itself taken most of the fuel.
             long_running = [loop for loop, start in self._loops if 2 * (self.steps - start) > spent]
             culprit = long_running[-1] if long_running else op
-            raise Stop(FaultKind.OUT_OF_FUEL, "the loop does not end within the simulator's limit").at(culprit)
+            raise Stop(FaultKind.OUT_OF_FUEL, _BEYOND_THE_LIMIT).at(culprit)
         if patience is None or spent < patience or trips < _TRIPS_WHEN_IMPATIENT:
             return False
         self.cut_loops.add(op)

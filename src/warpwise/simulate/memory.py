@@ -111,7 +111,7 @@ class Memory:
             self._report(Stop(FaultKind.UNFINISHED_COPY, clause, copy).at(op))
         if allocation.history:
             self.check_race(op, view, cells, positions, threads, use)
-        if not is_local(view.binding):
+        if type(storage) is PagedStorage:
             if use is not Use.WRITE:
                 storage.column("read", bool)[positions] = True
             if use is not Use.READ:

@@ -27,8 +27,9 @@ from warpwise.simulate.machine import Machine
 from warpwise.simulate.memory import Memory, View
 from warpwise.simulate.program import Program
 from warpwise.simulate.setting import DEFAULT_FUEL, Setting
-from warpwise.simulate.sites import Count, lane_dtype
+from warpwise.simulate.sites import lane_dtype
 from warpwise.simulate.storage import Footprint, PagedStorage
+from warpwise.simulate.tally import Count
 
 Progress = Callable[[int, int], None]
 
@@ -91,9 +92,8 @@ class Run:
         self.reached: set[Op] = machine.reached  # the accesses and copies that some thread came to
         self.partial_barriers: Counter[Op] = machine.partial_barriers  # passed after part of a block had returned
         # Every access has an entry. Those of private arrays, and those that never ran, have zeros.
-        self.counts: dict[Access, Count] = {
-            op: machine.sites[op].count if op in machine.sites else Count() for op in program.layouts if count
-        }
+        self.counts: dict[Access, Count] = dict.fromkeys(program.layouts if count else (), Count())
+        self.counts |= {op: site.tally.count() for op, site in machine.sites.items() if site.tally}
         stop = stop or memory.first_race
         self.fault: Fault | None = stop.fault(self._is_estimated(stop)) if stop else None
 

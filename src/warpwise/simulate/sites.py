@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from warpwise.simulate.memory import ADDRESS_SPACE, Memory
 from warpwise.simulate.program import Program, is_local
 from warpwise.simulate.races import Use
 from warpwise.simulate.storage import PagedStorage
+from warpwise.simulate.tally import Tally
 from warpwise.simulate.values import DEFINED, Doubtful, bare, doubt, source_of
 
 _SPACES: dict[MemoryClass, counting.Space] = {
@@ -29,14 +29,6 @@ _SPACES: dict[MemoryClass, counting.Space] = {
     MemoryClass.CONSTANT: "constant",
     MemoryClass.TEXTURE: "texture",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Count:
-    requests: int = 0
-    transactions: int = 0
-    ideal_transactions: int = 0
-    l1_cycles: int = 0
 
 
 def lane_dtype(type: Type) -> np.dtype[Any]:
@@ -69,8 +61,8 @@ class Site:
         self._is_local = is_local(view.binding)
         self._tracks_unwritten = self._is_local and memory.tracks_unwritten
         self._is_plain_table = not (view.allocation.history or self._may_be_misaligned) and self._span == 1
-        self._space = _SPACES.get(view.binding.memory_class) if count else None
-        self.count = Count()
+        space = _SPACES.get(view.binding.memory_class)
+        self.tally = Tally(space, self._type, self._use is Use.READ) if count and space else None
 
     def load(self, frame: Frame) -> Value:
         cells = self._cells(frame)
@@ -84,10 +76,10 @@ class Site:
             position = storage.locate_one(int(cells))
             storage.column("read", bool)[position] = True
             if not isinstance(self._type, Vector):
-                self._tally(frame.active, cells)
+                self._count(frame.active, cells)
                 return storage.data[position].view(self._dtype)
         lanes, positions = self._reach(frame, cells)
-        return self._loaded(lanes, positions, storage.data[positions])
+        return self._loaded(lanes, positions, storage.data.take(positions))
 
     def store(self, frame: Frame, value: Value) -> None:
         lanes, positions = self._reach(frame, self._cells(frame))
@@ -124,7 +116,7 @@ class Site:
             if type(term) is Doubtful:
                 term = frame.definite(term, "computes an address from")
             is_wide = term.itemsize == 8
-            term = term.astype(np.int64, copy=False)
+            term = term.astype(np.int64, copy=False) if term.ndim or is_wide else np.int64(term)
             if stride != 1:
                 if is_wide:  # keep the product from wrapping back into range
                     term = np.maximum(np.minimum(term, ADDRESS_SPACE // stride + 1), -ADDRESS_SPACE // stride)
@@ -137,7 +129,8 @@ class Site:
         lanes, view, span = frame.active, self._view, self._span
         frame.batch.require_present(lanes.threads)
         cells = lanes.pick(every_lanes_cell)
-        highest = int(cells.view(np.uint64).max()) + span - 1
+        unsigned = cells.view(np.uint64)
+        highest = unsigned.item(unsigned.argmax()) + span - 1  # on a few lanes, `max` takes five times as long
         if highest >= view.cells:
             inside = self._memory.in_range(view, cells, span, lanes.threads, self._use)
             lanes, cells = lanes.where(lanes.spread(inside)), cells[inside]
@@ -146,7 +139,7 @@ class Site:
             highest = int(cells.max()) + span - 1
         if self._may_be_misaligned:
             self._require_aligned(lanes, cells)
-        self._tally(lanes, every_lanes_cell)
+        self._count(lanes, every_lanes_cell)
         threads = lanes.threads
         if span > 1:
             cells, threads = (cells[:, None] + np.arange(span)).ravel(), threads.repeat(span)
@@ -163,41 +156,17 @@ class Site:
         values = bits.view(self._dtype)
         width = self._type.count if isinstance(self._type, Vector) else 1
         parts = [lanes.spread(values[part::width]) for part in range(width)]
-        if self._tracks_unwritten and not (defined := self._storage.column("defined", bool)[positions]).all():
+        defined = self._storage.column("defined", bool)[positions] if self._tracks_unwritten else None
+        if defined is not None and np.count_nonzero(defined) < len(defined):
             unwritten = ~defined.reshape(lanes.count, width, -1).all(axis=2)
             sources: Value = unwritten * np.int32(self._program.numbers[self._op])
             parts = [doubt(value, lanes.spread(sources[:, part])) for part, value in enumerate(parts)]
         return tuple(parts) if isinstance(self._type, Vector) else parts[0]
 
-    def _tally(self, lanes: Lanes, cells: Value) -> None:
-        if self._space is None:
-            return
-        is_load = self._use is Use.READ
-        # A vector that is larger than its alignment moves in pieces.
-        piece = self._type.align if isinstance(self._type, Vector) else self._type.size
-        for offset in range(0, self._type.size, piece):
-            rows = np.where(lanes.mask, cells * self._storage.cell_size + offset, counting.IDLE)
-            rows, repeats = _distinct_requests(rows.reshape(-1, counting.WARP), lanes)
-            transactions, ideal = counting.transactions(self._space, rows, piece, is_load)
-            cycles = counting.l1_cycles(self._space, rows, piece, is_load)
-            self.count = Count(
-                self.count.requests + int(repeats.sum()),
-                self.count.transactions + int(transactions @ repeats),
-                self.count.ideal_transactions + int(ideal @ repeats),
-                self.count.l1_cycles + int(cycles @ repeats),
-            )
+    def _count(self, lanes: Lanes, cells: Value) -> None:
+        if self.tally:
+            self.tally.add(lanes, cells * self._storage.cell_size)
 
 
 def _interleave(parts: list[NDArray[Any]]) -> NDArray[Any]:
     return np.ascontiguousarray(parts[0]) if len(parts) == 1 else np.stack(parts, axis=1).ravel()
-
-
-def _distinct_requests(rows: Integers, lanes: Lanes) -> tuple[Integers, Integers]:
-    """Requests that cost the same as all of `rows`, each with how many it stands for."""
-    if not lanes.is_whole:
-        rows = rows[lanes.mask.reshape(rows.shape).any(axis=1)]
-    elif ((rows - rows[:, :1]) == rows[0] - rows[0, 0]).all():
-        # Requests of one shape cost the same if they start at the same place in a line.
-        _, first, repeats = np.unique(rows[:, 0] % counting.LINE, return_index=True, return_counts=True)
-        return rows[first], repeats
-    return rows, np.ones(len(rows), np.int64)

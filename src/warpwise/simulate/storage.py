@@ -17,6 +17,7 @@ from warpwise.simulate.contents import PAGE, Contents
 from warpwise.simulate.faults import FaultKind, Stop
 
 _TABLED_PAGES = 1 << 22  # those beyond are looked up in a dictionary
+_PAGES_AHEAD = 4
 _LARGEST_STORAGE = 1 << 32  # bytes
 
 
@@ -97,9 +98,22 @@ class PagedStorage(Storage):
         self._shift = self._per_page.bit_length() - 1
         self._starts: dict[int, int] = {}  # by page, in the order of their positions
         self._table = np.full(64, -1)  # the same for the low pages, to look up many at once
+        self._in_place = 0  # this many pages from the first on have positions that are their cells' numbers
+        # How many accesses are worth a page that may never be touched. Making one up takes longer than copying one.
+        self._accesses_per_page = 128 if contents.given is None else 8
 
     def locate(self, cells: Integers, highest: int, threads: Threads) -> Integers:
-        pages, last = cells >> self._shift, highest >> self._shift
+        return self._find(cells, highest)
+
+    def _find(self, cells: Integers, highest: int) -> Integers:
+        last = highest >> self._shift
+        is_near = last < self._in_place + _PAGES_AHEAD + len(cells) // self._accesses_per_page
+        if last >= self._in_place == len(self._starts) and is_near:
+            self._bring_in(list(range(self._in_place, last + _PAGES_AHEAD)))
+            self._in_place = len(self._starts)
+        if last < self._in_place:
+            return cells
+        pages = cells >> self._shift
         if last >= _TABLED_PAGES:
             distinct, which = np.unique(pages, return_inverse=True)
             self._bring_in([page for page in distinct.tolist() if page not in self._starts])
@@ -108,15 +122,15 @@ class PagedStorage(Storage):
             if last >= len(self._table):
                 self._widen_table(2 * last)
             starts = self._table[pages]
-            if starts.min() < 0:
-                self._bring_in(np.unique(pages[starts < 0]).tolist())
+            if starts.item(starts.argmin()) < 0:
+                self._bring_in(_distinct(pages[starts < 0]))
                 starts = self._table[pages]
         positions: Integers = starts | cells & self._per_page - 1
         return positions
 
     def locate_one(self, cell: int) -> int:
         if (page := cell >> self._shift) not in self._starts:
-            self._bring_in([page])
+            self._find(np.array([cell]), cell)
         return self._starts[page] | cell & self._per_page - 1
 
     def footprint(self) -> Footprint:
@@ -163,3 +177,9 @@ class PagedStorage(Storage):
         self._starts.update(zip(pages, starts.tolist(), strict=True))
         tabled = numbers < len(self._table)
         self._table[numbers[tabled]] = starts[tabled]
+
+
+def _distinct(pages: Integers) -> list[int]:
+    """Several times quicker than `np.unique`, which hashes."""
+    ordered = np.sort(pages)
+    return [int(ordered[0]), *ordered[1:][ordered[1:] != ordered[:-1]].tolist()]
