@@ -13,6 +13,7 @@ from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Exit, For, Let, Loop, Region
 from warpwise.ir.types import Scalar
 from warpwise.ir.walk import defined_in, region_arguments
+from warpwise.limits import MOST_TRIPS
 from warpwise.simulate.expressions import evaluator
 from warpwise.simulate.frame import Frame
 from warpwise.simulate.influence import Influence
@@ -22,7 +23,6 @@ from warpwise.simulate.values import bare
 
 # A loop is looked at after this many trips, and whenever they have doubled. That also finds a byte that wraps.
 FIRST_LOOK = 1024
-_MOST_TRIPS_AHEAD = 1 << 21
 
 
 class Watch:
@@ -46,10 +46,10 @@ class Watch:
 
     def outlasts(self, frame: Frame, steps: int) -> bool:
         """Whether the first active lane is sure to stay for so many steps. All of its trips are tried at once."""
-        loop, trips = self._loop, steps // self._program.steps[id(self._loop.body)] + 1
+        loop, trips = self._loop, min(steps // self._program.steps[id(self._loop.body)], MOST_TRIPS) + 1
         advances = [_advance(loop, variable) for variable in self._deciding]
         ways_out = escapes(loop.body) - ({Exit.CONTINUE} if isinstance(loop, For) else set())
-        if ways_out or None in advances or may_fault(loop.condition) or trips > _MOST_TRIPS_AHEAD:
+        if ways_out or None in advances or may_fault(loop.condition):
             return False
         ahead = frame.narrowed(frame.active.index[:1])
         for variable, advance in zip(self._deciding, filter(None, advances), strict=True):

@@ -15,6 +15,7 @@ from warpwise.ir.arithmetic import Value
 from warpwise.ir.exprs import Expr
 from warpwise.ir.kernel import Semantics
 from warpwise.ir.ops import Exit, Op, Region
+from warpwise.limits import MOST_TRIPS
 from warpwise.simulate import warps
 from warpwise.simulate.batch import Batch, Threads
 from warpwise.simulate.copies import Copies
@@ -173,7 +174,8 @@ class Machine:
     def _require_an_end(self, watch: Watch, frame: Frame, trips: int) -> None:
         if watch.has_come_round(frame):
             raise Stop(FaultKind.OUT_OF_FUEL, "the loop does not end: nothing that could end it changes")
-        if trips == FIRST_LOOK and self._setting.patience is None and watch.outlasts(frame, self._setting.fuel):
+        looks_ahead = trips == FIRST_LOOK and self._setting.patience is None
+        if trips >= MOST_TRIPS or (looks_ahead and watch.outlasts(frame, self._setting.fuel)):
             raise Stop(FaultKind.OUT_OF_FUEL, _BEYOND_THE_LIMIT)
 
     def _must_cut(self, op: ops.Loop, trips: int) -> bool:
