@@ -4,6 +4,6 @@
   entry: warpwise audit --skip-unrelated
   args: [--fail-on=warning]
   language: python
-  files: '\.(cu|cuh|cl|py)$'
+  files: '\.(cu|cuh|cl|py|h|hh|hpp|hxx|inl|c|cc|cpp|cxx)$'
   # The command spreads the files over the processors itself.
   require_serial: true

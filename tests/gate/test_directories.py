@@ -22,6 +22,18 @@ def test_only_the_projects_own_kernel_files_are_found():
     assert discover([Path("build")], lambda path: False, sift=False) == [Path("build/x.cu")]
 
 
+def test_kernels_in_files_with_the_endings_of_c():
+    write("own.h", kernel(name="in_header"))
+    write("main.cpp", '#include "own.h"\n' + kernel(name="in_source"))
+    write("declared.h", "__global__ void k(float*);\nstruct S {};")
+    write("string.c", 'const char* text = "__global__ void k() {}";')
+    assert list(map(str, discover([Path()], lambda path: False, sift=False))) == ["main.cpp", "own.h"]
+    assert [each["name"] for each in warpwise("audit", ".", "--format=json").json["kernels"]] == [
+        "in_source",
+        "in_header",
+    ]
+
+
 def test_each_kernel_is_audited_once_and_a_bad_file_is_skipped():
     write("shared.cuh", kernel(name="common"))
     write("a.cu", '#include "shared.cuh"\n' + kernel("  out[i * n] = in[i];", name="a", parameters=", int n"))

@@ -3,6 +3,7 @@
 import pytest
 from read.cuda_sources import only_kernel
 
+import warpwise
 from warpwise.read.source import FoundLaunch
 
 KERNEL = "__global__ void k(float* a, float* b, int n) {}\n"
@@ -131,3 +132,11 @@ def test_a_kernel_that_is_handed_on_may_be_launched_with_anything():
 )
 def test_aliases(before, body, aliases):
     assert launch(body, before).aliases == aliases
+
+
+def test_a_grid_that_nothing_bounds_makes_its_matrix_square(tmp_path):
+    (path := tmp_path / "k.cu").write_text("""
+        __global__ void k(float* c, int n) {
+            for (int row = 0; row < 64; row++) c[(blockIdx.y * 64 + row) * n + blockIdx.x * 128 + threadIdx.x] = 0;
+        }""")
+    assert warpwise.audit(path, block=128).kernels[0].launch.grid == (32, 64, 1)

@@ -25,6 +25,12 @@ def project(root, files):
         ("template <class T> void g(T* p) { fill<T, 3><<<1, 64>>>(p); }\ntemplate void g<int>(int*);", (64, 1, 1)),
         ("void f(Unknown u) { fill<int, (4 > 1) + 2><<<1, 64>>>(u.data()); }", (64, 1, 1)),
         ("template <class T> void g() { Unknown u; fill<T, 3><<<1, 64>>>(u.p); } void f() { g<int>(); }", None),
+        ("#define GO(end) fi##end<int, 3> \\\n <<<1, 64>>>(u.data())\nvoid f(Unknown u) { GO(ll); }", None),
+        (
+            "template <int N> void g() { constexpr int m = N + 1; Unknown u; fill<int, m><<<1, 64>>>(u.p); }"
+            "void f() { g<2>(); }",
+            None,
+        ),
         ("template __global__ void fill<int, 3>(int*);", None),
     ],
 )
@@ -39,6 +45,20 @@ def test_each_instantiation_has_its_own_launches():
     source = FILL + "void f(int* p) { fill<int, 1><<<1, 32>>>(p); fill<int, 2><<<1, 64>>>(p); }"
     assert [launch.block for launch in only_kernel(source).launches] == [(32, 1, 1)]
     assert [launch.block for launch in only_kernel(source, instance="fill<int,2>").launches] == [(64, 1, 1)]
+
+
+def test_a_template_that_nothing_launches_takes_its_defaults():
+    kernel = only_kernel(FILL.replace("class T, int N", "class T = int, int N = 2"))
+    assert (kernel.descriptor.name, output(kernel.descriptor)) == ("fill<int, 2>", [2, 2])
+
+
+@pytest.mark.parametrize("before", ["", "auto y = torch::empty_like(x);"])
+def test_a_launch_in_a_pytorch_extension(before):
+    launch = f"fill<scalar_t, 3><<<1, 64>>>({'y' if before else 'x'}.data_ptr<scalar_t>());"
+    dispatch = f'AT_DISPATCH_INTEGRAL_TYPES(x.scalar_type(), "fill", ([&] {{ {launch} }}));'
+    kernel = only_kernel(f"#include <torch/extension.h>\n{FILL}void f(torch::Tensor x) {{ {before} {dispatch} }}")
+    assert output(kernel.descriptor) == [3, 3, 3]
+    assert [launch.block for launch in kernel.launches] == [(64, 1, 1)]
 
 
 def test_template_arguments_from_the_user(tmp_path):
@@ -93,3 +113,8 @@ def test_a_file_that_includes_itself(tmp_path):
     (path := tmp_path / "again.cu").write_text('#include "again.cu"\n' * 3 + "__global__ void k() {}")
     with pytest.raises(WarpwiseError, match="includes itself"):
         read(path.read_bytes(), path)
+
+
+def test_a_header_that_is_named_from_the_folder_of_the_build(tmp_path):
+    project(tmp_path, {"kernels/k.cu": USES_SIZE.replace("<size.h>", '"./size.h"'), "size.h": "#define SIZE 3"})
+    assert output(warpwise.load(tmp_path / "kernels/k.cu").kernels[0].descriptor) == [3]

@@ -54,9 +54,8 @@ def test_what_clang_guesses_at(before, body, cause):
         ("", "int2 v = {}; out[0] = ((int*)&v)[2];", "beyond a local"),
         ("", "static int calls; out[0] = calls++;", "static"),
         ("", "int* p = 0; *p = 1;", "null"),
-        ("", "out[0] = (size_t)in % 16;", "as a number"),
+        ("", "out[0] = *(int*)((size_t)in & ~15);", "as a pointer"),
         ("", "out[0] = n ?: 1;", "not supported"),
-        ("", "out[0] = ((const char*)in)[n];", "part of an element"),
         ("", "int2 p = {.y = 1};", "designated"),
         ("", "int* rows[2] = {out, out};", "pointer that is kept in a local array"),
         (
@@ -65,7 +64,11 @@ def test_what_clang_guesses_at(before, body, cause):
             "one buffer to another",
         ),
         ("", "switch (n) { case 0: do { case 1: out[0]++; } while (--n); }", "labels"),
-        ("union U { int i; float f; };", "U u; u.f = 1; out[0] = u.i;", "`U`"),
+        ("union U { int i; float* p; };", "U u; u.p = 0; out[0] = u.i;", "`U`"),
+        ("union U { float f; int i; };", "U u = {1.5f}; out[0] = u.i;", "union"),
+        ("union U { int i; float f; U() = default; __device__ U(float f) : f(f) {} };", "U u(1.f);", "union"),
+        ("struct B { int x; }; template <class> struct D : B {};", "((D<int>*)out)[0] = ((D<int>*)in)[1];", "`D<int>`"),
+        ("struct V { __device__ virtual int f() = 0; };", "out[0] = ((V*)in)->f();", "virtual"),
         ("struct B { int low : 4; };", "B b; b.low = 9; out[0] = b.low;", "`B`"),
         ("struct D { int x = 3; };", "D d = {}; out[0] = d.x;", "default values"),
         ("struct G { int* p; __device__ ~G() { *p = 1; } };", "G g{out};", "destructor"),
@@ -126,3 +129,15 @@ def test_a_kernel_that_an_earlier_error_swallows():
     (entry,) = read("int stray[\n" + SOUND).skipped
     assert (entry.name, entry.line) == ("sound", 2)
     assert "does not compile" in entry.reason
+
+
+def test_a_kernel_in_a_branch_that_is_not_taken():
+    entry = skipped("#ifdef WIDE\n" + SOUND + SOUND.replace("sound", "k") + "#endif\n")
+    assert (entry.line, entry.reason) == (3, "the `#if` branch from line 1 is not taken (-D defines a macro)")
+    assert read("#if 0\n" + SOUND + "#endif\n").skipped == ()
+
+
+def test_a_macro_that_the_build_gives_is_named():
+    reason = skipped(with_body("out[0] = sizeof(Row);", "struct Row { int cells[WIDTH]; };")).reason
+    assert "needs `WIDTH`" in reason
+    assert "-D" in reason

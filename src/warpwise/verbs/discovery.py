@@ -26,7 +26,7 @@ _SIGNS = {
         rb"__global__|__kernel\b|^\s*@.*\b(cuda|warpwise)\b|\b(numba|warpwise)\b.*\b(cuda|jit)\b", re.MULTILINE
     ),
 }
-_SIGN_IN_C = re.compile(rb"\b(__global__|__kernel)\b")
+_SIGN_IN_C = re.compile(rb"^[^\n\"/#]*\b__global__\b[^;{]*\{", re.MULTILINE)  # a definition, and not in a string
 
 
 def discover(paths: Sequence[Path], excluded: Excluded, sift: bool) -> list[Path]:

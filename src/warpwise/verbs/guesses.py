@@ -101,6 +101,8 @@ class Guesser:
                 len(used)
             ]
             blocks = max(guarded) if guarded else min(fitting, default=threads // self._block[axis])
+            if len(used) == 2 and not (guarded or fitting):
+                blocks = min(self._tiles_down(forms, addresses, axis), default=blocks)
             grid[axis] = min(max(blocks, 1), MAX_GRID[axis])
         return grid[0], grid[1], grid[2]
 
@@ -118,6 +120,13 @@ class Guesser:
             size = self._buffers[binding.name].size if binding.name in self._buffers else binding.size
             yield from [-(-size // step)] if size else []
             yield from (stride // step for factors, stride in address.terms if len(factors) == 1 and stride > step)
+
+    def _tiles_down(self, forms: Forms, addresses: Mapping[Access, Polynomial], axis: int) -> Iterator[int]:
+        """Where a block takes whole rows of a matrix, how many blocks make that square."""
+        for access, address in addresses.items():
+            row = _SIDE * max(self._kernel.binding(access.address.slot).element_type.size, 1)
+            if (step := _step(forms, address, axis)) >= row:
+                yield _SIDE * row // step
 
     def _has_rows(self, forms: Forms, addresses: Mapping[Access, Polynomial]) -> bool:
         return any(

@@ -15,6 +15,7 @@ from warpwise.verbs.arguments import Argument, Examples
 
 Source = str | PathLike[str] | Callable[..., Any] | SourceFile | KernelDescriptor
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda", ".cl": "opencl", ".py": "python", ".json": "vyre", ".ir": "ir"}
+LANGUAGES |= dict.fromkeys((".h", ".hh", ".hpp", ".hxx", ".inl", ".c", ".cc", ".cpp", ".cxx"), "cuda")
 
 
 def load(

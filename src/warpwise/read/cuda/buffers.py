@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import replace
 from functools import reduce
 from itertools import count
@@ -13,13 +13,21 @@ from warpwise.ir.exprs import Const, Expr
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, Layout, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Region
-from warpwise.ir.types import I32, I64, Array, Type
+from warpwise.ir.types import I32, I64, U8, Array, Type
 from warpwise.read.cuda.types import convert, member, unreadable
 from warpwise.read.cuda.values import ZERO, Either, Memory, Pointer, Value, parts
 
 
+class NeedsBytes(Exception):
+    """An access does not fit the elements of the buffer with this key, so the kernel is read again."""
+
+    def __init__(self, key: Hashable) -> None:
+        self.key = key
+
+
 class Buffers:
-    def __init__(self) -> None:
+    def __init__(self, as_bytes: Collection[Hashable] = ()) -> None:
+        self._as_bytes = as_bytes
         self.bindings: list[BindingSlot] = []
         self._slots: dict[Hashable, int] = {}
 
@@ -27,6 +35,9 @@ class Buffers:
         """The start of the binding for `key`, which is made on first use."""
         if key not in self._slots:
             binding = describe(len(self.bindings))
+            if key in self._as_bytes:
+                align = None if binding.origin is Origin.PARAMETER else binding.align or binding.element_type.align
+                binding = replace(binding, element_type=U8, element_count=binding.size, bare=False, align=align)
             if binding.origin is Origin.KERNEL:
                 taken = {other.name for other in self.bindings}
                 names = (f"{binding.name}_{number}" if number > 1 else binding.name for number in count(1))
@@ -34,6 +45,9 @@ class Buffers:
             self._slots[key] = binding.slot
             self.bindings.append(binding)
         return Pointer(self._slots[key])
+
+    def _needs_bytes(self, pointer: Pointer) -> NeedsBytes:
+        return NeedsBytes(next(key for key, slot in self._slots.items() if slot == pointer.slot))
 
     def _layout(self, pointer: Pointer) -> Layout:
         kernel = KernelDescriptor("", (self.bindings[pointer.slot],), (), Region())
@@ -45,7 +59,7 @@ class Buffers:
             return pointer
         last, unit = pointer.steps[-1], self._layout(pointer).type.size
         if isinstance(last, str):
-            raise Unsupported("arithmetic on a pointer to a field is not supported")
+            raise self._needs_bytes(pointer)
         if not stride or not unit:
             raise Unsupported("arithmetic on a pointer to a type of unknown size is not supported")
         if stride % unit:
@@ -90,8 +104,7 @@ class Buffers:
         if not build.is_const(pointer.extra_bytes, 0):
             unit = self._layout(pointer).type.size
             if accessed.align % unit:
-                name = self.bindings[pointer.slot].name
-                raise Unsupported(f"an access to part of an element of `{name}` through a cast is not supported")
+                raise self._needs_bytes(pointer)
             elements = build.binary(Operator.DIV, _wide(pointer.extra_bytes), unit)
             pointer = self.advance(replace(pointer, extra_bytes=ZERO), elements, unit)
         return self._within_rows(pointer)
@@ -123,6 +136,10 @@ class Buffers:
         if all(len(p.steps) == 1 and build.is_const(p.extra_bytes, 0) for p in (first, second)):
             return _wide(_address(first).index), _wide(_address(second).index), self._layout(first).type.size
         return self._bytes(first), self._bytes(second), 1
+
+    def as_number(self, pointer: Pointer) -> Expr:
+        """Made up, for buffers that are aligned and far apart."""
+        return build.add(self._bytes(pointer), build.const((pointer.slot + 1) << 40, I64))
 
     def _bytes(self, pointer: Pointer) -> Expr:
         layout = self._layout(pointer)

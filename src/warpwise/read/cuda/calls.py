@@ -46,6 +46,8 @@ def call(context: Context, node: Node, as_place: bool) -> Value:
     if callee.cursor.is_static_method() and (access := node.operands[0].bare).kind is Kind.MEMBER and access.operands:
         expressions.perform(context, access.operands[0])
     definition = callee.definition
+    if callee.cursor.is_virtual_method():
+        raise Unsupported(f"`{callee.name}` is virtual, which is not supported")
     if definition is None or definition.body is None:
         if in_prelude(callee) or callee.name.startswith("__"):
             return intrinsics.intrinsic(context, callee, node)
@@ -75,8 +77,8 @@ def _entered(context: Context, call: Node, function: Node) -> Iterator[Frame]:
 
 
 def inline(context: Context, node: Node, function: Node, as_place: bool, constructed: Place | None = None) -> Value:
-    if function.type.is_function_variadic() or function.cursor.is_virtual_method():
-        raise Unsupported(f"`{function.name}` is variadic or virtual, which is not supported")
+    if function.type.is_function_variadic():
+        raise Unsupported(f"`{function.name}` is variadic, which is not supported")
     if in_prelude(function) and (error := context.unit.error_in(function.extent)):
         raise Unsupported(f"`{function.name}` is not supported for these types: {error[1]}")
     if context.unit.options.opencl:

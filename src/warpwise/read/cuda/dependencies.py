@@ -131,6 +131,7 @@ def explained(unit: Unit, subject: str, message: str) -> str:
     own = [header for header in dict.fromkeys(missing) if not SYSTEM_HEADER.fullmatch(header)]
     hint = f" (not found: {', '.join(own)}; -I says where to look)" if own else ""
     hint += "".join(f" ({text})" for _, text in unit.tree.errors if text.endswith("encoding is not supported"))
-    if unknown := _UNKNOWN_NAME.fullmatch(message):
+    if unknown := _UNKNOWN_NAME.search(message):
+        hint = hint or " (-D defines a macro)" * unknown[1].isupper()
         return f"{subject} needs `{unknown[1]}`, which is neither in the files that were read nor built in{hint}"
     return f"{subject} does not compile with clang and the built-in headers: {message}{hint}"

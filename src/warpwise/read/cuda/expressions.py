@@ -9,6 +9,7 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
+from warpwise.ir.ops import Opaque
 from warpwise.ir.types import BOOL, I32, LANE_NAMES, Scalar, Type, Vector
 from warpwise.read.cuda import calls, closures, initializers, opencl, operations, places
 from warpwise.read.cuda.buffers import flattened
@@ -16,7 +17,18 @@ from warpwise.read.cuda.categories import STEPS, adjusted_type, is_assignment, i
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import CASTS, FUNCTIONS, VARIABLES, Kind, Node
-from warpwise.read.cuda.types import POINTER, VOID, convert, is_array, lane_by_lane, pointee_of, type_of
+from warpwise.read.cuda.types import (
+    OVERLAY,
+    POINTER,
+    VOID,
+    convert,
+    is_array,
+    is_kind_of_pointer,
+    is_overlaid,
+    lane_by_lane,
+    pointee_of,
+    type_of,
+)
 from warpwise.read.cuda.values import (
     NOTHING,
     NULL,
@@ -46,6 +58,8 @@ def located(context: Context, node: Node) -> Iterator[None]:
 
 
 def unknown_construct(node: Node) -> Unsupported:
+    if node.kind in (Kind.NEW, Kind.DELETE, Kind.GOTO):
+        return Unsupported(f"`{node.kind.name.lower()}` is not supported")
     what = "this construct" if node.kind in (Kind.OTHER, Kind.IMPLICIT) else node.kind.name.lower().replace("_", " ")
     return Unsupported(f"{what} is not supported")
 
@@ -157,6 +171,10 @@ def _cast(context: Context, node: Node, operand: Node) -> Value:
         return _retyped(context, source, pointee_of(node)) if changes else source
     if type is BOOL and adjusted_type(operand) == POINTER:
         return operations.is_set(context, source)
+    if isinstance(source, Pointer) and isinstance(type, Scalar):
+        context.unplaceable = "it uses an address as a number"
+        context.flow.ops.append(Opaque((), "an address", (), span=context.span(node)))
+        return convert(context.buffers.as_number(source), type)
     if type == type_of(operand) and not isinstance(type, Scalar):
         return source
     converted = (opencl.narrowed if context.unit.options.opencl else convert)(as_expr(source), type)
@@ -266,7 +284,10 @@ def _place(context: Context, node: Node) -> Place:
         case Kind.PARENTHESES | Kind.IMPLICIT:
             return place(context, node.operands[0])
         case Kind.MEMBER if node.referenced and node.referenced.kind is Kind.FIELD:
-            return places.part(context, owner(context, node), node.name)
+            whole = owner(context, node)
+            return (
+                _overlaid(context, whole, node) if is_overlaid(whole.type) else places.part(context, whole, node.name)
+            )
         case Kind.MEMBER if node.referenced and node.referenced.kind in (Kind.VARIABLE, Kind.ENUMERATOR):
             for base in node.operands:
                 perform(context, base)
@@ -292,6 +313,18 @@ def _place(context: Context, node: Node) -> Place:
         case kind if kind in CASTS:
             return places.dereference(places.address_of(place(context, node.operands[-1])), type_of(node))
     raise unknown_construct(node)
+
+
+def _overlaid(context: Context, whole: Place, access: Node) -> Place:
+    assert access.referenced is not None
+    context.unplaceable = "its unions would be lost"
+    holder = access.operands[0].type if access.operands else context.frame.function.scopes[-1].type
+    holder = holder.get_pointee() if is_kind_of_pointer(holder) else holder
+    storage, bits = places.part(context, whole, OVERLAY), holder.get_offset(access.name)
+    if not isinstance(storage, Memory) or bits < 0:
+        raise Unsupported(f"this use of `{access.name}`, a member of a union, is not supported")
+    start = context.buffers.first_element(storage)
+    return Memory(type_of(access), context.buffers.advance(start, build.const(min(bits, 1)), bits // 8))
 
 
 def owner(context: Context, access: Node) -> Place:

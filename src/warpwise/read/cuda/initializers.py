@@ -16,7 +16,7 @@ from warpwise.read.cuda import expressions, objects, places
 from warpwise.read.cuda.constants import evaluated, folded
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import Kind, Node
-from warpwise.read.cuda.types import POINTER, VOID, convert, member, members, type_of
+from warpwise.read.cuda.types import POINTER, VOID, convert, is_overlaid, member, members, type_of
 from warpwise.read.cuda.values import NULL, Memory, Place, Value, as_expr
 
 Path = tuple[str | int, ...]
@@ -78,7 +78,7 @@ def _entries(type: Type, braces: Node, path: Path) -> Iterator[tuple[Path, Type,
     items = deque(braces.operands)
     if any(item.kind is Kind.IMPLICIT and type_of(item) == VOID for item in items):
         raise Unsupported("designated initialisers are not supported")
-    if not items or (isinstance(type, Array) and len(items) == 1 and _is_zero(items[0])):
+    if not items or ((isinstance(type, Array) or is_overlaid(type)) and len(items) == 1 and _is_zero(items[0])):
         yield path, type, None
     else:
         yield from _take(type, items, path, within_own_braces=True)
@@ -96,6 +96,8 @@ def _take(
         yield from _entries(type, items.popleft(), path)
     elif not is_aggregate or _is_whole(items[0], type):
         yield path, type, items.popleft()
+    elif is_overlaid(type):
+        raise Unsupported("braces that give a union a value other than zero are not supported")
     else:
         for key, inner in members(type):
             yield from _take(inner, items, (*path, key))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 from warpwise.errors import Unsupported
@@ -10,6 +11,7 @@ from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origi
 from warpwise.ir.ops import Exit, Region
 from warpwise.ir.types import U8, Array, Scalar
 from warpwise.read.cuda import expressions, opencl, places, printed, statements, variables
+from warpwise.read.cuda.buffers import Buffers, NeedsBytes
 from warpwise.read.cuda.constants import Constants
 from warpwise.read.cuda.context import Context, Frame
 from warpwise.read.cuda.dependencies import trusted_dependencies
@@ -34,6 +36,17 @@ from warpwise.read.source import SourceKernel
 
 
 def read_kernel(unit: Unit, kernel: Node, name: str) -> SourceKernel:
+    as_bytes: set[Hashable] = set()
+    while True:
+        try:
+            return _read_kernel(unit, kernel, name, as_bytes)
+        except NeedsBytes as found:
+            if found.key in as_bytes:
+                raise Unsupported("an access to part of a buffer's element is not supported") from None
+            as_bytes.add(found.key)
+
+
+def _read_kernel(unit: Unit, kernel: Node, name: str, as_bytes: set[Hashable]) -> SourceKernel:
     dependencies = trusted_dependencies(unit, kernel)
     if kernel.body is None:
         raise Unsupported("its body does not compile")
@@ -41,8 +54,10 @@ def read_kernel(unit: Unit, kernel: Node, name: str) -> SourceKernel:
         opencl.require_single_lanes(kernel)
     constants = Constants(unit, top_of_body(unit, kernel))
     unplaceable = obstacle(unit, kernel, dependencies.declarations)
+    unplaceable = unplaceable or "it reaches into the middle of a buffer's elements" * bool(as_bytes)
     pinned = () if kernel.template else constants.pin(dependencies)
-    context = Context(unit, kernel, constants, Frame(kernel), variables.device_variable, unplaceable=unplaceable)
+    context = Context(unit, kernel, constants, Frame(kernel), variables.device_variable, buffers=Buffers(as_bytes))
+    context.unplaceable = unplaceable
     scalars: list[Var] = []
     values = [_parameter(context, parameter, at, scalars) for at, parameter in enumerate(kernel.arguments)]
     for parameter, value in zip(kernel.arguments, values, strict=True):

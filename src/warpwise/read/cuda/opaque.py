@@ -34,7 +34,7 @@ from warpwise.read.cuda.values import (
 )
 
 _JUMP = re.compile(r"(?<![\w.%])(exit|ret|bra|brx|call)\b")
-_LANE_ID = re.compile(r'"\s*mov\.[ubs]32\s+%0\s*,\s*%%?laneid\s*;\s*"')
+_LANE_ID = re.compile(r'"\s*mov\.[ubs]32\s+%0\s*,\s*(%%|_)laneid\s*;\s*"')
 _UNKNOWN_POINTER = Unusable("a pointer that comes from assembly or from an opaque function is not supported")
 
 

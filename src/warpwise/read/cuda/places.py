@@ -15,8 +15,8 @@ from warpwise.ir.types import BOOL, U32, Array, Foreign, Scalar, Struct, Type, V
 from warpwise.read.cuda import stored_pointers
 from warpwise.read.cuda.buffers import kept_in_variable
 from warpwise.read.cuda.context import Context
-from warpwise.read.cuda.reinterpret import UNSIGNED, is_numeric, joined, overwritten, pieces
-from warpwise.read.cuda.types import CLOSURE, POINTER, member, members, unreadable
+from warpwise.read.cuda.reinterpret import is_numeric, joined, overwritten, pieces
+from warpwise.read.cuda.types import CLOSURE, POINTER, UNSIGNED, is_overlaid, member, members, unreadable
 from warpwise.read.cuda.values import (
     NULL,
     Cell,
@@ -41,6 +41,8 @@ def allocate(context: Context, key: Hashable, type: Type, name: str | None, alig
     """A local variable. Arrays are memory, since their subscripts may vary; all else is taken apart."""
     if isinstance(type, Scalar) or type in (POINTER, CLOSURE):
         return context.declare(key, Cell(type, name), blank(type))
+    if is_overlaid(type):
+        context.unplaceable = "its unions would be lost"
     if isinstance(type, Array):
         if isinstance(innermost(type), Foreign):
             raise unreadable(innermost(type))
@@ -48,11 +50,14 @@ def allocate(context: Context, key: Hashable, type: Type, name: str | None, alig
             0, name or "temporary", type.element, type.count, MemoryClass.SCRATCH, origin=Origin.KERNEL, align=align
         )
         return Memory(type, context.buffers.bind(key, lambda slot: replace(scratch, slot=slot)))
-    fields = {at: allocate(context, (key, at), inner, name and f"{name}_{at}") for at, inner in members(type)}
+    align = type.align if is_overlaid(type) else None
+    fields = {at: allocate(context, (key, at), inner, name and f"{name}_{at}", align) for at, inner in members(type)}
     return Group(type, fields, name)
 
 
 def part(context: Context, whole: Place, key: str | int) -> Place:
+    if isinstance(whole.type, Struct) and all(field.name != key for field in whole.type.fields):
+        raise Unsupported(f"this use of `{key}`, a member of a union or of a base class, is not supported")
     match whole:
         case Group():
             return whole.members[key]

@@ -18,7 +18,8 @@ from warpwise.read.cuda.library import HEADERS
 
 # These are never looked for, so their absence is not worth a mention.
 SYSTEM_HEADER = re.compile(
-    r"[\w/]+|sys/.*|(std\w+|math|string|time|assert|float|limits|unistd|ctype|errno|memory|omp"
+    r"[\w/]+|sys/.*|(std\w+|math|strings?|time|assert|float|limits|unistd|ctype|errno|memory|omp|pthread|fcntl"
+    r"|inttypes|signal|getopt|malloc|dirent|dlfcn|[wW]indows"
     r"|cuda|cuda_runtime\w*|device_\w+|vector_\w+)\.h"
 )
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\r\n\0]+)[>"]', re.MULTILINE)
@@ -140,7 +141,9 @@ def _options(folder: Path, words: list[str]) -> Iterator[tuple[str, str]]:
 
 def _includes(contents: bytes) -> list[tuple[str, bool]]:
     """Each name, and whether it is in quotes."""
-    return [(name.decode(errors="replace"), mark == b'"') for mark, name in _INCLUDE.findall(contents)]
+    return [
+        (name.decode(errors="replace").removeprefix("./"), mark == b'"') for mark, name in _INCLUDE.findall(contents)
+    ]
 
 
 def _contents(path: Path) -> bytes:

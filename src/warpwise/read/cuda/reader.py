@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from ctypes import ArgumentError
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -13,9 +14,9 @@ from warpwise.read.cuda.dependencies import explained
 from warpwise.read.cuda.kernels import read_kernel
 from warpwise.read.cuda.launches import Launches
 from warpwise.read.cuda.mentions import Mentions
+from warpwise.read.cuda.missing import missing_kernels
 from warpwise.read.cuda.project import Project, project_of
-from warpwise.read.cuda.syntax import Extent, Kind, Node
-from warpwise.read.cuda.text import Lexeme
+from warpwise.read.cuda.syntax import Kind, Node
 from warpwise.read.cuda.unit import Options, Unit
 from warpwise.read.source import FoundLaunch, Skipped, SourceFile, SourceKernel
 
@@ -109,14 +110,14 @@ class _Reading:
                 found[at] = self._requested(node, named[0])
             else:
                 found[at] = self._first_instance(node)
-        return found | dict(_lost_kernels(unit, definitions, self._path))
+        return found | dict(missing_kernels(unit, definitions, self._path))
 
     def _read(self, unit: Unit, node: Node, name: str) -> Outcome:
         try:
             kernel = read_kernel(unit, node, name)
         except Unsupported as refusal:
             return self._skipped(node, name, refusal.reason, refusal.line)
-        except RecursionError:
+        except (RecursionError, ArgumentError):  # ctypes makes the second of the first
             return self._skipped(node, name, "it is nested too deeply")
         if unit not in self._launches:
             self._launches[unit] = Launches(unit)
@@ -129,7 +130,7 @@ class _Reading:
         unit = templates.with_requested(self._unit, name)
         if node := templates.requested(unit):
             templates.instances(unit, _same(unit, template))  # which finds the launches in host templates
-            return self._read(unit, node, name)
+            return self._read(unit, node, templates.instance_name(node) if name.endswith("<>") else name)
         errors = (text for where, text in unit.tree.errors if where.start >= len(self._unit.contents))
         return self._skipped(template, name, f"it cannot be instantiated so: {next(errors, 'no such kernel')}")
 
@@ -146,6 +147,8 @@ class _Reading:
             return self._skipped(
                 template, template.name, explained(self._unit, "it", error[1]), self._unit.main.line(error[0].start)
             )
+        if refused is None and templates.has_only_defaults(self._unit, template):
+            return self._requested(template, f"{template.name}<>")
         advice = f"name them, as in --kernel '{template.name}<...>'"
         return refused or self._skipped(template, template.name, f"{_UNINSTANTIATED}: {advice}")
 
@@ -181,33 +184,3 @@ def _is_kernel(unit: Unit, function: Node) -> bool:
 
 def _same(unit: Unit, template: Node) -> Node:
     return next((node for node in _definitions(unit) if node.location == template.location), template)
-
-
-def _lost_kernels(unit: Unit, found: list[Node], path: Path) -> Iterator[tuple[int, Skipped]]:
-    """Definitions that the tokens show, but that an error kept out of the tree."""
-    code, keywords = unit.main.code, opencl.KEYWORDS if unit.options.opencl else ("__global__",)
-    for at in (at for at, token in enumerate(code) if token.text in keywords):
-        end = next((end for end in range(at, len(code)) if code[end].text in ("{", ";")), None)
-        if end is None or code[end].text == ";":
-            continue
-        header = Extent(unit.file, code[at].start, code[end].start)
-        if any(header.holds(node.location) or node.extent.holds(header) for node in found):
-            continue
-        called = (
-            code[word] for word in range(at, end) if code[word + 1].text == "(" and code[word].kind is Lexeme.WORD
-        )
-        name = next((token.text for token in called if not token.text.startswith("__")), "?")
-        line = unit.main.line(header.start)
-        yield header.start, Skipped(name, str(path), line, _why_lost(unit, line))
-
-
-def _why_lost(unit: Unit, line: int) -> str:
-    errors = [
-        (unit.main.line(where.start), text)
-        for where, text in unit.tree.errors
-        if where.file == unit.file and not text.endswith("file not found")
-    ]
-    if not errors:
-        return "it is not declared at file or namespace scope"
-    at, text = min(errors, key=lambda error: abs(error[0] - line))
-    return explained(unit, "it" if at == line else f"the code on line {at}, which takes it along,", text)

@@ -9,11 +9,10 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Expr
 from warpwise.ir.operators import Operator
-from warpwise.ir.types import BOOL, U8, U16, U32, U64, Array, Foreign, Scalar, Struct, Type, Vector
-from warpwise.read.cuda.types import member, members
+from warpwise.ir.types import BOOL, U8, Array, Foreign, Scalar, Struct, Type, Vector
+from warpwise.read.cuda.types import UNSIGNED, member, members
 from warpwise.read.cuda.values import Record, Value, as_expr
 
-UNSIGNED = {1: U8, 2: U16, 4: U32, 8: U64}
 Pieces = list[tuple[int, Expr]]  # numbers, each with its offset in bytes
 
 

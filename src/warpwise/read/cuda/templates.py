@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from warpwise.ir.source import ByteRange
 from warpwise.read.cuda.sites import launch_sites
 from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
-from warpwise.read.cuda.text import Token
+from warpwise.read.cuda.text import Lexeme, Text, Token
 from warpwise.read.cuda.unit import Unit, qualified_name
 
 PROBE = "warpwise_instance_"
+_TEMPLATE_PARAMETERS = (Kind.TYPE_PARAMETER, Kind.VALUE_PARAMETER, Kind.TEMPLATE_PARAMETER)
 _SPECIFIERS = ("__global__", "__device__", "__host__", "extern", "static")
 
 
@@ -36,7 +38,7 @@ def instances(unit: Unit, template: Node) -> list[Node]:
 
 def _leading_to(unit: Unit, name: str) -> set[str]:
     """The name, and those of the macros and templates from which it can be reached."""
-    names, count = {name}, 0
+    names, count = {name, *_pasting_launchers(unit)}, 0
     patterns = [node for node in unit.declarations if node.is_pattern]
     patterns += [method for node in patterns if node.kind is Kind.CLASS_TEMPLATE for method in node.children]
     while count < len(names):
@@ -44,6 +46,13 @@ def _leading_to(unit: Unit, name: str) -> set[str]:
         names |= {macro for macro, words in unit.macro_words.items() if not names.isdisjoint(words)}
         names |= {node.name for node in patterns if node.kind in FUNCTIONS and _mentions(unit, node, names)}
     return names
+
+
+def _pasting_launchers(unit: Unit) -> Iterator[str]:
+    """The macros that put a kernel's name together, and so may launch any."""
+    for name in unit.macro_words:
+        if any(re.search(r"##\w+<", "".join(token.text for token in macro.body)) for macro in unit.macros(name)):
+            yield name
 
 
 def _mentions(unit: Unit, declaration: Node, names: set[str]) -> bool:
@@ -56,6 +65,11 @@ def instance_name(instance: Node) -> str:
     text = instance.printed
     match = re.search(rf"\b{re.escape(instance.name)}(<.*?>)\((?:\w|\))", text.split("{")[0])
     return instance.name + (re.sub(r"\b(\d+)U?L*\b", r"\1", match[1]) if match else "")
+
+
+def has_only_defaults(unit: Unit, template: Node) -> bool:
+    parameters = [child for child in template.children if child.kind in _TEMPLATE_PARAMETERS]
+    return bool(parameters) and all(any(token.text == "=" for token in unit.code(each.extent)) for each in parameters)
 
 
 def with_requested(unit: Unit, name: str) -> Unit:
@@ -108,23 +122,41 @@ def _probe(unit: Unit, statement: list[Token], number: int) -> str:
 def with_bare_launches(unit: Unit) -> Unit | None:
     """One unknown type among its arguments hides a launch, so `k<4><<<...>>>(...)` is blanked down to `k<4>`.
 
-    One error anywhere keeps a host template from being instantiated, so there nothing but those names is left.
+    One error anywhere keeps a host template from being instantiated, so there only those names and constants are left.
     """
     contents = bytearray(unit.contents)
-    names = []
-    for site in launch_sites(unit.main):
-        tokens = unit.code(Extent(unit.file, site.name, site.end))
-        if tokens[1].text == "<":
-            names.append(Extent(unit.file, site.start, next(token.start for token in tokens if token.text == "<<<")))
-            _blank(contents, unit.code(Extent(unit.file, names[-1].end, site.end)))
+    names = _bared(contents, unit.main)
+    for macro in (token for token in unit.main.tokens if token.kind is Lexeme.DIRECTIVE and "<<<" in token.text):
+        # As code: `a##b` is then one word, and the launch ends even where the macro's user gives the `;`.
+        as_code = unit.contents[macro.start : macro.end].replace(b"#", b"_") + b"\n;"
+        _bared(contents, Text(b" " * macro.start + as_code))
     for body in (
         node.body for node in unit.declarations if node.is_pattern and node.body and unit.error_in(node.extent)
     ):
-        if kept := [name for name in names if body.extent.holds(name)]:
+        if kept := [name for name in names if body.extent.holds(Extent(unit.file, *name))]:
             _blank(contents, unit.code(body.extent)[1:-1])
-            for _, start, end in kept:
+            for start, end in kept:
                 contents[start : end + 1] = unit.contents[start:end] + b";"
+            for _, start, end in (each.extent for each in body.children if _is_sound_constant(unit, each)):
+                contents[start:end] = unit.contents[start:end]
     return unit.with_contents(bytes(contents)) if contents != unit.contents else None
+
+
+def _bared(contents: bytearray, text: Text) -> list[ByteRange]:
+    """Gives where the names stand that are left."""
+    names = []
+    for site in launch_sites(text):
+        tokens = text.code_between(site.name, site.end)
+        if tokens[1].text == "<":
+            names.append((site.start, next(token.start for token in tokens if token.text == "<<<")))
+            _blank(contents, text.code_between(names[-1][1], site.end))
+    return names
+
+
+def _is_sound_constant(unit: Unit, statement: Node) -> bool:
+    words = {token.text for token in unit.code(statement.extent)[:2]}
+    is_constant = statement.kind is Kind.DECLARATIONS and not words.isdisjoint(("constexpr", "using", "typedef"))
+    return is_constant and not unit.error_in(statement.extent)
 
 
 def _blank(contents: bytearray, tokens: list[Token]) -> None:

@@ -11,7 +11,7 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
-from warpwise.ir.types import I32, LANE_NAMES, Array, Field, Foreign, Scalar, Struct, Type, Vector
+from warpwise.ir.types import I32, LANE_NAMES, U8, U16, U32, U64, Array, Field, Foreign, Scalar, Struct, Type, Vector
 from warpwise.read.cuda.library import PRELUDE
 from warpwise.read.cuda.syntax import ClangType, Kind, Node, Tree
 
@@ -20,6 +20,8 @@ POINTER = Foreign("void*", 8, 8)
 VOID = Foreign("void")
 CLOSURE = Foreign("lambda")
 TEXEL = Foreign("__texture__")  # what a texture object holds, until a fetch names the type
+OVERLAY = "__overlay"
+UNSIGNED = {1: U8, 2: U16, 4: U32, 8: U64}
 
 _SCALARS = {
     kind.value: scalar
@@ -105,9 +107,35 @@ def translate(type: ClangType, tree: Tree) -> Type:
             if is_vector and isinstance(fields[0].type, Scalar):
                 return Vector(fields[0].type, len(fields))
             # Base classes do not show in an instantiated template, but they push the first field back.
-            if not fields or fields[0].offset == 0:
+            if fields[0].offset == 0 if fields else not _has_base(declaration):
                 return Struct(name, fields, size, align)
+        elif type.is_pod() and (unit := _smallest_number(type, tree)):
+            return Struct(name, (Field(OVERLAY, Array(UNSIGNED[unit], size // unit), 0),), size, align)
     return Foreign(name, size, align)
+
+
+def _has_base(declaration: Node) -> bool:
+    pattern = declaration.template and (declaration.template.definition or declaration.template)
+    return any(each and each.has(Kind.BASE) for each in (declaration, pattern))
+
+
+def _smallest_number(type: ClangType, tree: Tree) -> int:
+    """The size of the smallest in it, or 0 if it holds anything else."""
+    type = type.get_canonical()
+    if is_array(type):
+        return _smallest_number(type.get_array_element_type(), tree)
+    if not is_record(type):
+        return scalar.size if isinstance(scalar := translate(type, tree), Scalar) else 0
+    if _has_base(tree.node(type.get_declaration())):
+        return 0
+    return min(
+        (0 if each.is_bitfield() else _smallest_number(each.type, tree) for each in type.get_fields()), default=0
+    )
+
+
+def is_overlaid(type: Type) -> bool:
+    """A union, or a struct with an anonymous one in it. Its members are casts of one array."""
+    return isinstance(type, Struct) and [field.name for field in type.fields] == [OVERLAY]
 
 
 def _is_plain_struct(declaration: Node, members: list[Node]) -> bool:
@@ -159,7 +187,7 @@ def unreadable(type: Type) -> Unsupported:
     name = type.name if isinstance(type, Foreign | Struct) else type
     if isinstance(type, Foreign) and type.name.endswith(")"):
         return Unsupported("a call through a function pointer is not supported")
-    return Unsupported(f"the type `{name}` is not supported: only numbers, vectors and plain structs are")
+    return Unsupported(f"the type `{name}` is not supported: only numbers, vectors, plain structs and plain unions are")
 
 
 def convert(value: Expr, type: Type) -> Expr:

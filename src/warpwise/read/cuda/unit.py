@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from clang import cindex
 
 from warpwise.errors import WarpwiseError
-from warpwise.read.cuda.library import HEADERS, INCLUDE, OPENCL_PRELUDE, PRELUDE, is_built_in
+from warpwise.read.cuda import repairs
+from warpwise.read.cuda.library import HEADERS, INCLUDE, OPENCL_PRELUDE, PRELUDE, TEXTURE_REFERENCES, is_built_in
 from warpwise.read.cuda.syntax import Extent, Kind, Node, Tree
 from warpwise.read.cuda.text import Lexeme, Text, Token, bracketed, tokenize
 
@@ -24,6 +25,7 @@ _CUDA_FLAGS = (
 # C++ for OpenCL takes OpenCL C's programs, and gives the tree the shape that it has for CUDA.
 _OPENCL_FLAGS = ("-x", "clcpp", "-cl-std=CLC++", "-cl-no-stdinc", "--target=spir64", "-include", OPENCL_PRELUDE)
 _KEEP_GOING = 0x200  # or the first missing header ends the parse
+_WITH_MACROS = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
 _NEWEST_ARCH = 90  # that this libclang knows
 _CONTAINERS = (Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECL)
 
@@ -54,6 +56,7 @@ class Options:
     opencl: bool = False
     through: Path | None = None  # a file that includes this one, and is parsed in its place
     lines: tuple[int, ...] = ()  # where each line stands, if the text was taken out of another file
+    texture_references: bool = False
 
     @property
     def flags(self) -> list[str]:
@@ -61,6 +64,7 @@ class Options:
         return [
             *_FLAGS,
             *(_OPENCL_FLAGS if self.opencl else cuda),
+            *(["-include", TEXTURE_REFERENCES] if self.texture_references else []),
             *(f"-I{directory}" for directory in self.include_dirs),
             *(f"-D{define}" for define in self.defines),
         ]
@@ -69,7 +73,8 @@ class Options:
 class Unit:
     def __init__(self, path: Path, contents: bytes, options: Options) -> None:
         self.file, self.contents, self.options = str(path.absolute()), contents, options
-        self.tree = self.parse(contents, cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
+        self._repaired: dict[str, bytes] = {}
+        self.tree = self._parsed_as_by_nvcc()
         if self.tree.includes_without_end:
             raise WarpwiseError(f"{path}, or a header of it, includes itself without end: it needs an include guard")
         self.instantiated: dict[Node, None] = {}  # host functions that lead to kernel templates
@@ -80,12 +85,22 @@ class Unit:
         self.named: defaultdict[str, list[Node]] = defaultdict(list)
         self._index(self.tree.root)
 
+    def _parsed_as_by_nvcc(self) -> Tree:
+        tree = self.parse(self.contents, _WITH_MACROS)
+        self._repaired = repairs.without_bare_registers(tree, self._raw)
+        if not self.options.opencl and repairs.lacks_texture_references(tree):
+            self.options = replace(self.options, texture_references=True)
+        elif not self._repaired:
+            return tree
+        return self.parse(self._repaired.pop(self.file, self.contents), _WITH_MACROS)
+
     def with_contents(self, contents: bytes) -> Unit:
         return Unit(Path(self.file), contents, self.options)
 
     def parse(self, contents: bytes, options: int = 0) -> Tree:
         """Other contents for the same file, under the same flags."""
         files = [(self.file, contents), *((f"{INCLUDE}/{name}", text) for name, text in HEADERS.items())]
+        files += self._repaired.items()
         root = str(self.options.through or self.file)
         try:
             return Tree(cindex.Index.create().parse(root, self.options.flags, files, options | _KEEP_GOING), self.file)
@@ -110,11 +125,13 @@ class Unit:
                 if node.kind in (*_CONTAINERS, Kind.ENUM):
                     self._index(node)
 
+    def _raw(self, file: str) -> bytes:
+        return self.contents if file == self.file else Path(file).read_bytes()
+
     def text(self, file: str) -> Text:
         if file not in self._texts:
-            raw = self.contents if file == self.file else Path(file).read_bytes()
             inactive = [extent[1:] for extent in self.tree.inactive if extent.file == file]
-            self._texts[file] = Text(raw, inactive, self.options.lines if file == self.file else ())
+            self._texts[file] = Text(self._raw(file), inactive, self.options.lines if file == self.file else ())
         return self._texts[file]
 
     @property

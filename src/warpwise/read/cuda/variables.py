@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.exprs import Builtin, Coordinate, Expr
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
-from warpwise.ir.types import I32, U8, Array, Foreign, Scalar, innermost
+from warpwise.ir.types import I32, U8, Array, Foreign, Scalar, Struct, innermost
 from warpwise.read.cuda import expressions, initializers, objects, opencl, places, printed
 from warpwise.read.cuda.constants import evaluated
 from warpwise.read.cuda.context import Context
 from warpwise.read.cuda.syntax import RECORDS, Kind, Node
-from warpwise.read.cuda.types import POINTER, convert, is_reference, type_of, unreadable
+from warpwise.read.cuda.types import POINTER, TEXEL, convert, is_reference, type_of, unreadable
 from warpwise.read.cuda.unit import in_prelude, qualified_name
-from warpwise.read.cuda.values import Fixed, Memory, Place
+from warpwise.read.cuda.values import Fixed, Memory, Place, Pointer, Record
 
 _MEMORY_CLASSES = {
     Kind.SHARED_ATTRIBUTE: MemoryClass.SHARED,
@@ -73,6 +75,8 @@ def device_variable(context: Context, name: Node) -> Place:
         if declaration.name == _WARP_SIZE.name:
             return Fixed(I32, _WARP_SIZE)
         return Fixed(type, places.assemble([Builtin(Coordinate(declaration.name), axis) for axis in range(3)], type))
+    if isinstance(type, Struct) and [field.name for field in type.fields] == ["__object"]:
+        return Fixed(type, Record((_texture_reference(context, declaration),)))
     for attribute, memory_class in _MEMORY_CLASSES.items():
         if declaration.has(attribute):
             return _in_memory(context, declaration, memory_class, Origin.FILE)
@@ -82,6 +86,13 @@ def device_variable(context: Context, name: Node) -> Place:
             return Fixed(type, evaluated(declaration))
         return _in_memory(context, declaration, space or MemoryClass.GLOBAL, Origin.FILE)
     return constant(context, name)
+
+
+def _texture_reference(context: Context, declaration: Node) -> Pointer:
+    name = qualified_name(declaration)
+    context.unplaceable = f"`{name}` is a texture reference, which CUDA 12 no longer has"
+    binding = BindingSlot(0, name, TEXEL, None, MemoryClass.TEXTURE, Visibility.READ_ONLY, Origin.FILE)
+    return context.buffers.bind(declaration.first_declaration, lambda slot: replace(binding, slot=slot))
 
 
 def constant(context: Context, name: Node) -> Place:

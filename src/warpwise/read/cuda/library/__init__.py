@@ -8,6 +8,7 @@ FOLDER = str(Path(__file__).parent)
 PRELUDE = str(Path(__file__).parent.with_name("prelude.h"))
 OPENCL_PRELUDE = f"{FOLDER}/opencl.h"
 HALF = f"{FOLDER}/half.h"
+TEXTURE_REFERENCES = f"{FOLDER}/texture_references.h"
 INCLUDE = f"{FOLDER}/include"  # exists only for clang
 
 # Each stand-in, and the headers that bring it in.
@@ -22,6 +23,7 @@ _PROVIDERS = {
     "random.h": "curand_kernel.h",
     "cub.h": "cub/cub.cuh cub/block/block_reduce.cuh cub/block/block_scan.cuh cub/warp/warp_reduce.cuh "
     "cub/warp/warp_scan.cuh",
+    "torch.h": "torch/extension.h torch/types.h torch/torch.h torch/all.h ATen/ATen.h ATen/cuda/CUDAContext.h",
     "traits.h": "type_traits utility limits algorithm cuda/std/type_traits cuda/std/limits",
 }
 HEADERS = {

@@ -76,6 +76,7 @@ __both__ inline unsigned short __narrow_half(float value) {
   __both__ inline T __high2##name(T2 a) { return a.y; } \
   __device__ T __hfma(T, T, T), hexp(T), hlog(T), hsqrt(T), hrsqrt(T), hrcp(T), hsin(T), hcos(T); \
   __device__ T __int2##name##_rn(int), __float2##name##_rz(float), __float2##name##_rd(float); \
+  __device__ int __##name##2int_rz(T), __##name##2int_rn(T); \
   __device__ T2 __hfma2(T2, T2, T2), __hmax2(T2, T2), __hmin2(T2, T2), __hneg2(T2), h2exp(T2), h2sqrt(T2); \
   __atomic__(Add, T) __atomic__(Add, T2) __stores__(T) __stores__(T2) __shuffles__(T) __shuffles__(T2)
 
@@ -91,3 +92,12 @@ typedef __half half;
 typedef __half2 half2;
 typedef __nv_bfloat16 nv_bfloat16;
 typedef __nv_bfloat162 nv_bfloat162;
+
+typedef unsigned char __nv_fp8_storage_t;
+enum __nv_fp8_interpretation_t { __NV_E4M3, __NV_E5M2 };
+enum __nv_saturation_t { __NV_NOSAT, __NV_SATFINITE };
+__both__ __half_raw __nv_cvt_fp8_to_halfraw(__nv_fp8_storage_t, __nv_fp8_interpretation_t);
+__both__ __nv_fp8_storage_t __nv_cvt_float_to_fp8(float, __nv_saturation_t, __nv_fp8_interpretation_t);
+#define __byte_float__(T) \
+  struct T { __nv_fp8_storage_t __x; T() = default; __both__ explicit T(float); __both__ explicit operator float() const; };
+__byte_float__(__nv_fp8_e4m3) __byte_float__(__nv_fp8_e5m2)
