@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from read.cuda_sources import only_kernel, output, read
 
+import warpwise
 from warpwise.ir.kernel import MemoryClass
 
 PATH = Path("test.cl")
@@ -64,3 +65,16 @@ def test_the_signature():
 def test_what_is_not_supported(before, body, cause):
     (entry,) = read(with_body(body, before), PATH).skipped
     assert cause in entry.reason
+
+
+def test_rewritten_kernels_take_their_places_in_the_file(tmp_path):
+    head = "(int n, global const real* in, global real* out) {"
+    summing = head + "\n  int i = get_global_id(0);\n  for (int j = 0; j < TAPS; j++) out[i] += in[j * n + i];\n}\n"
+    kept = "typedef float real;\n#define TAPS 64\nkernel void clear(global real* out) { out[get_global_id(0)] = 0; }\n"
+    (path := tmp_path / "k.cl").write_text(f"{kept}kernel void first{summing}kernel void second{summing}")
+    result = warpwise.optimize(path, passes=["registers"])
+    assert [each.changed for each in result.kernels] == [False, True, True]
+    assert result.text.startswith(kept)
+    assert result.text.count(head) == 2
+    assert len(read(result.text, PATH).kernels) == 3
+    assert len(read(result.text.replace("TAPS 64", "TAPS 65"), PATH).skipped) == 2

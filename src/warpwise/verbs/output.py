@@ -37,9 +37,27 @@ class Output:
             return self._file.contents
         if self.splices:
             return self._spliced(handouts)[0]
+        if self._splices_opencl(handouts):
+            return self._spliced_opencl(handouts)
         if self.language != "cuda" and len(handouts) > 1:
-            raise WarpwiseError(f"a {self.language} file holds one kernel: choose it with --kernel")
+            raise WarpwiseError(f"{self.language} is written one kernel to a file: choose it with --kernel")
         return "\n".join(map(self._standalone, handouts)).encode(errors="surrogateescape")
+
+    def _splices_opencl(self, handouts: Sequence[Handout]) -> bool:
+        keeps_interface = not any(handout.rewritten.interface for handout in handouts)
+        return self.in_place and self.language == "opencl" and keeps_interface
+
+    def _spliced_opencl(self, handouts: Sequence[Handout]) -> bytes:
+        from warpwise.write.targets.opencl_splice import splice_opencl
+
+        replacements = []
+        for handout in handouts:
+            if handout.changed and (placement := handout.source.placement):
+                write_shader("opencl", handout)  # which refuses what not every device has
+                replacements.append(
+                    Replacement(placement, handout.source.descriptor, handout.rewritten.kernel, handout.notes)
+                )
+        return splice_opencl(self._file.contents, replacements)
 
     def _spliced(self, handouts: Sequence[Handout]) -> tuple[bytes, list[Insertion]]:
         contents, insertions, replacements = self._file.contents, [], []
@@ -62,7 +80,9 @@ class Output:
         ), insertions
 
     def manifest(self, handouts: Sequence[Handout]) -> bytes | None:
-        return write_shader(self.language, handouts[0]).manifest.to_json() if self.language in SHADER_ENDINGS else None
+        if self.language not in SHADER_ENDINGS or self._splices_opencl(handouts):
+            return None
+        return write_shader(self.language, handouts[0]).manifest.to_json()
 
     def _standalone(self, handout: Handout) -> str:
         if self.language in SHADER_ENDINGS:

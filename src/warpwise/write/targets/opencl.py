@@ -15,6 +15,7 @@ from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Atomic, Load, Op
 from warpwise.ir.types import BOOL, F64, I32, I64, Foreign, Scalar, Struct, Type, Vector
 from warpwise.ir.walk import walk
+from warpwise.write.dialect import Dialect
 from warpwise.write.expressions import Code
 from warpwise.write.layout import note_lines, signature_lines
 from warpwise.write.names import Names
@@ -39,17 +40,8 @@ def write_opencl(
     fused: bool = True,
 ) -> Written:
     """With `block`, the kernel runs with no other shape."""
-    lowered = portable(kernel, OPENCL, block, dynamic_shared)
-    ready, dialect, around = pruned(lowered.kernel), OPENCL, Surroundings()
-    for binding in ready.bindings:
-        types = (binding.element_type, *map(accessed_type, accesses_to(ready, binding)))
-        if not all(_is_laid_out_alike(part) for type in types for part in parts(type)):
-            ready = flattened(ready, binding, list(Scalar), I64)
-    ready = pruned(with_portable_operators(ready))
-    if barriers_order_global_memory(ready):
-        dialect = replace(dialect, block_barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)")
-
-    printer, extensions = _Printer(ready, dialect, around), _extensions(ready)
+    (ready, dialect, status), around = prepared(kernel, block, dynamic_shared), Surroundings()
+    printer, extensions = OpenclPrinter(ready, dialect, around), _extensions(ready)
     pragmas = [f"#pragma OPENCL EXTENSION {name} : enable" for name in extensions]
     if not fused or any(isinstance(node, Apply) and node.operator in _UNFUSED for node in every_node(ready)):
         pragmas.append("#pragma OPENCL FP_CONTRACT OFF")
@@ -61,8 +53,24 @@ def write_opencl(
 
     slots = [binding.slot for binding in ready.bindings if binding.origin is Origin.PARAMETER]
     places, scalar_places = {slot: at for at, slot in enumerate(slots)}, range(len(slots), len(printer.parameters))
-    manifest = manifest_of(kernel, interface, printer, lowered.status, places, scalar_places, "opencl")
+    manifest = manifest_of(kernel, interface, printer, status, places, scalar_places, "opencl")
     return Written(source, msgspec.structs.replace(manifest, features=extensions))
+
+
+def prepared(
+    kernel: KernelDescriptor, block: Dim3 | None = None, dynamic_shared: int | None = None
+) -> tuple[KernelDescriptor, Dialect, int]:
+    """In the ops and layouts that OpenCL C has, with its dialect and the slot of its status."""
+    lowered = portable(kernel, OPENCL, block, dynamic_shared)
+    ready, dialect = pruned(lowered.kernel), OPENCL
+    for binding in ready.bindings:
+        types = (binding.element_type, *map(accessed_type, accesses_to(ready, binding)))
+        if not all(_is_laid_out_alike(part) for type in types for part in parts(type)):
+            ready = flattened(ready, binding, list(Scalar), I64)
+    ready = pruned(with_portable_operators(ready))
+    if barriers_order_global_memory(ready):
+        dialect = replace(dialect, block_barrier="barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)")
+    return ready, dialect, lowered.status
 
 
 def _is_laid_out_alike(type: Type) -> bool:
@@ -105,7 +113,7 @@ class _Expressions(ShaderExpressions):
         return super().pointer(address, type, self._space(address) + qualifier)
 
 
-class _Printer(KernelPrinter):
+class OpenclPrinter(KernelPrinter):
     expressions = _Expressions
 
     def _kernel_name(self) -> str:
