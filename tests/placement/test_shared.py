@@ -85,7 +85,7 @@ def returning_early():
         summing(0, 1, guard=lambda b, a, i: b.thread_id() < 9),
         summing(-1, 0, guard=lambda b, a, i: b.thread_id() > 4),
         summing(0, 1, guard=lambda b, a, i: i < 50),
-        summing(-1, 1, guard=lambda b, a, i: i < a.length),
+        summing(-1, 0, 1, guard=lambda b, a, i: i < a.length),
     ],
 )
 def test_the_barrier_stands_before_any_divergence_and_the_copy_keeps_to_the_guard(kernel):
@@ -101,22 +101,29 @@ def test_the_barrier_stands_before_any_divergence_and_the_copy_keeps_to_the_guar
         "if (i > 0 && i < n - 1) out[i] = a[i - 1] - 2 * a[i] + a[i + 1];",
         "if (i < n) out[i] = (i > 0 ? a[i - 1] : 0) + a[i] + (i + 1 < n ? a[i + 1] : 0);",
         "if (i < n) for (int d = -3; d <= 3; d++) if (i + d >= 0 && i + d < n) out[i] += a[i + d];",
-        "if (n > 5 && i < n) out[i] = a[i + n] * a[i + n + 2];",
+        "if (n > 5 && i < n) out[i] = a[i + n] * a[i + n + 1];",
     ],
 )
 def test_a_cuda_copy_stays_inside_what_the_guards_let_the_block_read(body):
     kernel = only(source := cuda(GUARDED, body))
     tiled = placed(source, "shared", block=32)[0].descriptor
-    args = {"a": numbers(82 if "n + 2" in body else 40, np.float32), "out": np.zeros(40, np.float32), "n": 40}
+    args = {"a": numbers(81 if "i + n" in body else 40, np.float32), "out": np.zeros(40, np.float32), "n": 40}
     assert len(tiles(tiled)) == 1
     assert np.array_equal(ran(tiled, 3, 32, **args)["out"], ran(kernel, 3, 32, **args)["out"])
 
 
-def test_a_guard_that_depends_on_data_needs_a_length():
-    kernel = summing(0, 1, guard=lambda b, a, i: b.buffer("mask", U32)[i] > 3)
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        summing(0, 1, 2, guard=lambda b, a, i: b.buffer("mask", U32)[i] > 3),
+        summing(0, 2, guard=lambda b, a, i: i < 33),
+    ],
+    ids=["a guard on data", "a gap that a lone thread leaves"],
+)
+def test_a_copy_that_would_read_more_than_the_original_needs_a_length(kernel):
     assert "--arg a=u32[" in refusal(kernel, "shared")
     report, _ = placed(kernel, "shared", args={"a": "u32[4096]"})
-    assert tiles(report.descriptor) == [33]
+    assert tiles(report.descriptor) == [34]
     assert "`a` has 4096 elements" in report.assumptions
 
 

@@ -58,6 +58,10 @@ class _Guards:
     on_thread: _Limits
     on_cell: _Limits
 
+    @property
+    def thin_out_threads(self) -> bool:
+        return any(self.on_cell) or any(len(limits) > 1 for limits in self.on_thread)
+
 
 class Windows:
     def __init__(self, forms: Forms) -> None:
@@ -80,6 +84,7 @@ class Windows:
     def cells_read(self, window: Window) -> tuple[Expr, Expr]:
         """The first cell that a thread of the block reads, and the one after the last. If none, they are in reverse."""
         sweeps: dict[tuple[_Guards, Range | None], Range] = {}
+        offsets: set[int] = set()
         for member in window.members:
             cell = member.local - Polynomial.number(window.low)
             guards, sweep = self._guards(window, member, cell), self._forms.range(cell - self._thread)
@@ -87,6 +92,10 @@ class Windows:
             key = guards, sweep if any(guards.on_cell) else None
             low, high = sweeps.get(key, sweep)
             sweeps[key] = min(low, sweep[0]), max(high, sweep[1])
+            offsets.update(range(sweep[0], sweep[1] + 1))
+        # The threads of a whole block fill each other's gaps. The one thread that a guard may leave does not.
+        if len(offsets) <= max(offsets) - min(offsets) and any(guards.thin_out_threads for guards, _ in sweeps):
+            raise Declined(f"a thread skips elements that a copy would read, and {unknown_length(window.binding)}")
         spans = [self._span(guards, sweep) for (guards, _), sweep in sweeps.items()]
         end = build.const(window.length, I64)
         lows = [fold(build.select(reads, low, end)) if len(spans) > 1 else low for reads, low, _ in spans]
