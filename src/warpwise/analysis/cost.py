@@ -8,11 +8,11 @@ from warpwise.analysis.compiled import Compiled
 from warpwise.analysis.facts import Facts, Site
 from warpwise.analysis.latency import Latency
 from warpwise.analysis.traffic import Traffic, traffic
-from warpwise.hardware.counting import WARP, WORD
+from warpwise.hardware.counting import SECTOR, WARP, WORD
 from warpwise.hardware.gpus import MAX_REGISTERS_PER_THREAD, REGISTERS_PER_SM, Gpu
 from warpwise.hardware.timing import TIMING, Timing
 from warpwise.ir.kernel import KernelDescriptor, MemoryClass
-from warpwise.ir.ops import Op
+from warpwise.ir.ops import Barrier, Op
 from warpwise.ir.walk import walk
 
 _SCHEDULERS = 4
@@ -64,6 +64,8 @@ class CostModel:
         self._compiled = Compiled(facts, gpu.architecture)
         self.flows = traffic(facts, self._compiled, gpu, self._resident, shared)
         runs = facts.sample.runs
+        # Barriers make a block's warps wait together and work together, so only other blocks can hide a wait.
+        self._in_step = any(isinstance(op, Barrier) and op.warp_mask is None for op in walk(kernel.body.ops))
         self._instructions = sum(self._compiled.instructions(op) * runs[op] for op in walk(kernel.body.ops))
         self._instructions -= sum(runs[site.access] - flow.requests for site, flow in self.flows.items())
 
@@ -73,16 +75,19 @@ class CostModel:
         per_sm = self._busiest / blocks * self._imbalance() / gpu.clock_hz
         l1_cycles = sum(_l1_cycles(site, flow, timing) for site, flow in self.flows.items())
         l2_rate = min(timing.l2_bytes_per_cycle * gpu.sms / min(blocks, gpu.sms), timing.l2_bytes_per_cycle_alone)
-        l2_cycles = sum(flow.l2_bytes for flow in self.flows.values()) / l2_rate
+        l2_cycles = sum(_l2_load(flow, timing) for flow in self.flows.values()) / l2_rate
+        issue_cycles = self._instructions / _SCHEDULERS / timing.issue_efficiency
         dram_bytes = sum(flow.dram_bytes for flow in self.flows.values())
         by_op: dict[Op, Traffic] = {site.access: flow for site, flow in self.flows.items()}
         waiting = Latency(self._facts, self._compiled, by_op, timing).cycles() + timing.block_start_cycles
         working = (self._instructions * timing.cycles_per_own_instruction + l1_cycles) / self._warps_per_block
+        if self._in_step:
+            working = max(working, l1_cycles, issue_cycles)
         limits = (
             l1_cycles * per_sm,
             l2_cycles * per_sm,
             dram_bytes / gpu.dram_bytes_per_second / timing.dram_efficiency,
-            self._instructions / _SCHEDULERS / timing.issue_efficiency * per_sm,
+            issue_cycles * per_sm,
             (waiting * blocks + working) / self._resident * per_sm,
         )
         seconds = sum(limit**timing.overlap for limit in limits) ** (1 / timing.overlap) + timing.launch_seconds
@@ -95,6 +100,10 @@ class CostModel:
         outermost = [loop for loop in sample.iterations if not self._facts.loops_around[loop]]
         usual = sum(sample.trips(loop) for loop in outermost)
         return 1 + (sum(sample.longest[loop] for loop in outermost) / usual - 1) / self._busiest if usual else 1
+
+
+def _l2_load(flow: Traffic, timing: Timing) -> float:
+    return flow.l2_bytes + flow.partly_written * SECTOR * timing.price_of_partial_store
 
 
 def _l1_cycles(site: Site, flow: Traffic, timing: Timing) -> float:

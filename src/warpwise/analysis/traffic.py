@@ -27,6 +27,7 @@ class Traffic:
     l1_cycles_as_written: float
     sectors: float = 0
     lines: float = 0
+    partly_written: float = 0  # sectors beyond those that the stored bytes would fill
     l2_bytes: float = 0
     dram_bytes: float = 0
 
@@ -62,7 +63,8 @@ def _at_l1(facts: Facts, site: Site, fused: int) -> Traffic:
         cycles = requests.total(counting.l1_cycles(site.space, wide, size, site.is_load))
     flow = Traffic(float(requests.weights.sum()) / fused, cycles / fused, written)
     if site.space in ("global", "texture"):
-        flow.sectors = requests.total(counting.distinct(addresses // SECTOR))
+        flow.sectors, filled = map(requests.total, counting.transactions("global", addresses, site.size, site.is_load))
+        flow.partly_written = 0 if site.is_load else max(flow.sectors - filled, 0)
         flow.lines = requests.total(counting.distinct(addresses // LINE))
     return flow
 

@@ -16,6 +16,7 @@ class Timing:
     # Throughputs.
     cycles_per_global_request: float = 1.5  # the least that one takes of the L1 pipe
     cycles_per_stored_sector: float = 1
+    price_of_partial_store: float = 2  # at L2, in whole sectors, on top of its own
     l2_bytes_per_cycle: float = 22  # for each SM, when all are at work
     l2_bytes_per_cycle_alone: float = 40
     dram_efficiency: float = 0.9

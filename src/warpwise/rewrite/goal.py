@@ -64,6 +64,6 @@ class Candidate:
     def score(self) -> float:
         return float(self.cost.seconds * (self.cost.l1_cycles_as_written + 1) ** _WEIGHT_OF_L1)
 
-    def beats(self, other: Candidate) -> bool:
+    def beats(self, other: Candidate, by: float = _WORTHWHILE) -> bool:
         busier = self.cost.l1_cycles_as_written > other.cost.l1_cycles_as_written * _MOST_ADDED_L1
-        return not busier and self.score < other.score * (1 - _WORTHWHILE)
+        return not busier and self.score < other.score * (1 - by)

@@ -11,10 +11,12 @@ from warpwise.rewrite.accumulators import keep_accumulators
 from warpwise.rewrite.banks import avoid_bank_conflicts
 from warpwise.rewrite.common import share_subexpressions
 from warpwise.rewrite.dead import remove_dead_code
+from warpwise.rewrite.finish import tidied
 from warpwise.rewrite.fold import fold_constants
 from warpwise.rewrite.forward import forward_loads
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.hoist import hoist
+from warpwise.rewrite.interior import add_fast_paths
 from warpwise.rewrite.launch.choose import reshaped_launches
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.placement.choose import copy_if_it_pays, place_what_pays
@@ -58,6 +60,8 @@ def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
         declined.extend(replace(note, text=f"`{note.buffer}` {reason}") for note in padded.changes)
     offer(current := place_what_pays(current, goal))
     offer(copy_if_it_pays(current, goal))
+    if (unguarded := _unguarded(current.rewritten, goal.aliasing)) is not None:
+        offer(goal.price(unguarded))
     offer(stage_in_place(current, goal))
     if "launch" in goal.allow:
         try:
@@ -95,7 +99,7 @@ def _in_registers(result: Rewritten, aliasing: Aliasing) -> Rewritten:
         return result
     kept = {note.buffer for note in result.changes if note.rewrite == "registers"}
     news = tuple(note for note in result.changes if note.rewrite != "forward" or note.buffer not in kept)
-    return replace(result, kernel=remove_dead_code(fold_constants(result.kernel, keep_names=True)), changes=news)
+    return replace(result, kernel=tidied(result.kernel), changes=news)
 
 
 def _unrolled(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
@@ -108,6 +112,15 @@ def _unrolled(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
         return None
     tidy = share_subexpressions(remove_dead_code(fold_constants(forwarded.kernel)))
     return result.then(written_out).then(replace(forwarded, kernel=tidy))
+
+
+def _unguarded(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
+    """Fast paths with no tile, for any block shape. A tile must then gain more than these do."""
+    opened = add_fast_paths(Forms(result.kernel), aliasing, widen_shared=False, widen_global=False)
+    if not opened.changes:
+        return None
+    is_fixed = result.kernel.workgroup_size is not None
+    return result.then(replace(opened, kernel=tidied(opened.kernel), needs_block_shape=is_fixed))
 
 
 def _with_read_only_path(result: Rewritten, goal: Goal) -> Rewritten:

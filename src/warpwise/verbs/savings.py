@@ -39,6 +39,7 @@ def _fix(flow: Traffic, rule: Rule, share_left: float) -> None:
     flow.l1_cycles *= share_left
     flow.sectors *= share_left
     flow.lines *= share_left
+    flow.partly_written = 0 if rule is Rule.UNCOALESCED else flow.partly_written * share_left
     flow.l2_bytes = min(flow.l2_bytes, flow.sectors * SECTOR)
     flow.dram_bytes = min(flow.dram_bytes, flow.l2_bytes)
     if rule is Rule.READ_AGAIN:

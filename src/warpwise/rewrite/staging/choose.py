@@ -29,6 +29,8 @@ from warpwise.rewrite.staging.tiles import find_tiles, not_staged
 _STRIPS = (8, 16, 32, 64, 128, 256)
 # What makes the code longer must gain this much: a strip of twice the length, or a pipeline.
 _PRICE_OF_LENGTH = 1.02
+# A tile must gain this share. Small stencils lose about as much by staging, where the model sees no difference.
+_WORTH_A_BARRIER = 0.07
 # These bound the search's time on long kernels. The scopes and tiles with the most traffic are the ones tried.
 _ROUNDS, _SCOPES_PER_ROUND, _TILES_PER_SCOPE = 4, 6, 6
 # An access is worth a try if it takes this many times its ideal sectors, or a block reads each element this often.
@@ -71,7 +73,7 @@ def stage_what_pays(
                 if faster.beats(found.finished) or not found.finished.beats(best.finished)
                 else found
             )
-        if found is None or not (regardless or found.finished.beats(best.finished)):
+        if found is None or not (regardless or found.finished.beats(best.finished, _WORTH_A_BARRIER)):
             break
         best = found
     result = best.finished
