@@ -73,7 +73,7 @@ def test_near_misses(lines):
 def test_a_race_names_both_threads_and_both_lines():
     assert fault([SHARED, "s[t] = t;", "out[t] = s[63 - t];"]).message == (
         "On line 4, thread 0 of block 0 reads `s[63]`, which thread 63 of block 0 writes on line 3, "
-        "with no barrier between them."
+        "with no barrier between them: a data race."
     )
 
 

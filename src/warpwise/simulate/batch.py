@@ -106,7 +106,7 @@ class Batch:
     def explain_race(self, earlier: int, later: int, op: Op, verb: str) -> str:
         same_block = earlier >> self.shift == later >> self.shift
         why = "with no barrier between them" if same_block else "and nothing orders two blocks"
-        return f"which {self.describe(earlier)} {verb}{on_line(op)}, {why}"
+        return f"which {self.describe(earlier)} {verb}{on_line(op)}, {why}: a data race"
 
     def _tick(self) -> None:
         self.clock += 1

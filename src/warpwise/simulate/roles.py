@@ -57,7 +57,7 @@ def find_roles(program: Program, launch: Launch) -> Roles:
         for position, bound in ((left, right), (right, left)):
             if bound.isdisjoint((*BLOCK_IDS, *THREAD_IDS)) and (names := integers(bound)):
                 axes = (axis for axis in range(3) if BLOCK_IDS[axis] in position)
-                extents |= dict.fromkeys(_extent(names, axis, launch) for axis in axes)
+                extents |= dict.fromkeys(_extent(names, integers(position), axis, launch) for axis in axes)
     trip_counts = integers(program.influence.of(op.condition for op in program.ops if isinstance(op, Loop)))
     mentioned = {node for expr in program.exprs for node in nodes(expr) if not isinstance(node, Apply)}
     used_axes = tuple(axis for axis in range(3) if BLOCK_IDS[axis] in mentioned)
@@ -75,14 +75,14 @@ def compared_constants(program: Program) -> tuple[int | float, ...]:
     return tuple(dict.fromkeys(side.value for side in sides if isinstance(side, Const)))
 
 
-def _extent(names: list[str], axis: int, launch: Launch) -> Extent:
-    """A bound on several scalars is like `width * height` or like `n - radius`: whichever fits the real launch."""
+def _extent(names: list[str], divisors: list[str], axis: int, launch: Launch) -> Extent:
+    """A bound is like `n - radius`, `id < width * height` or `id / width < height`: whichever fits the real launch."""
     threads = launch.grid[axis] * launch.block[axis]
 
     def items(factors: list[str]) -> int:
         return prod(max(int(launch.scalars[name]), 1) for name in factors)
 
     largest = [max(names, key=lambda name: launch.scalars[name])]
-    factors = min(largest, names, key=lambda factors: abs(log(items(factors) / threads)))
+    factors = min(largest, names, names + divisors, key=lambda factors: abs(log(items(factors) / threads)))
     per_thread = round(items(factors) / threads)
     return Extent(tuple(factors), axis, per_thread if 1 <= per_thread <= _MOST_ITEMS_PER_THREAD else 1)
