@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from backends.devices import BACKENDS, arguments_of, assert_alike, device, read
+from backends.devices import (
+    BACKENDS,
+    arguments_of,
+    assert_alike,
+    assert_runs_like_the_simulator,
+    device,
+    launch_of,
+    read,
+)
 from backends.suite import compile_on, example, floats, rewritten
 
 from warpwise.errors import WarpwiseError
@@ -124,6 +132,30 @@ def test_bad_arguments_are_named(on):
         compiled.launch(ONE, (4, 1, 1), good)
     with pytest.raises(WarpwiseError, match="make no launch"):
         compiled.launch((0, 1, 1), BLOCK, good)
+
+
+def test_threads_take_their_own_branches_after_a_loop_with_barriers():
+    kernel = read("""__global__ void k(const float* a, float* out, long count, int end) {
+        __shared__ float tile[64];
+        int i = threadIdx.x * 4;
+        float sum = 0;
+        if (i + 3 < end && count > 0) sum = out[i];
+        else if (i < end) sum = count > 0 ? out[i + 1] : 0;
+        for (long k = 0; k < count; k++) {
+            tile[threadIdx.x] = a[k];
+            __syncthreads();
+            sum += tile[63 - threadIdx.x];
+            __syncthreads();
+        }
+        if (i + 3 < end && count > 0) out[i] = sum;
+        else {
+            if (i < end) if (count > 0) out[i + 1] = sum;
+            if (i + 1 < end) if (count > 0) out[i + 2] = sum;
+        }
+    }""")
+    assert_runs_like_the_simulator(
+        "opencl", kernel, launch_of([1], [64], a=floats(5), out=floats(320), count=5, end=20)
+    )
 
 
 def test_an_unknown_device_is_named():

@@ -21,7 +21,7 @@ _CHANNEL_ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
 
 
 class OpenClDevice(Device):
-    target = "opencl"
+    target = language = "opencl"
 
     def __init__(self, index: int = 0) -> None:
         try:
@@ -39,6 +39,8 @@ class OpenClDevice(Device):
             raise Unavailable(f"there is no OpenCL device number {index}; there are {len(devices)}")
         self.device = sorted(devices, key=lambda device: not device.type & pyopencl.device_type.GPU)[index]
         self.name = f"{self.device.name.strip()} ({self.device.platform.name})"
+        self.is_gpu = bool(self.device.type & pyopencl.device_type.GPU)
+        self._is_pocl = self.device.platform.name == "Portable Computing Language"
         self.context = pyopencl.Context([self.device])
         self.queue = pyopencl.CommandQueue(self.context, properties=pyopencl.command_queue_properties.PROFILING_ENABLE)
 
@@ -50,7 +52,7 @@ class OpenClDevice(Device):
         dynamic_shared: int | None,
         fused: bool,
     ) -> Built:
-        written = write_opencl(kernel, interface, block, dynamic_shared, fused=fused)
+        written = write_opencl(kernel, interface, block, dynamic_shared, fused=fused, on_pocl=self._is_pocl)
         return Built(written.source.encode(), written.manifest)
 
     def _load(self, built: Built) -> Module:

@@ -24,6 +24,7 @@ from warpwise.write.targets.cells import accesses_to, flattened, parts
 from warpwise.write.targets.dialects import OPENCL
 from warpwise.write.targets.manifest import Written
 from warpwise.write.targets.operators import with_portable_operators
+from warpwise.write.targets.pocl import for_pocl
 from warpwise.write.targets.portable import barriers_order_global_memory, every_node, portable, pruned, types_in
 from warpwise.write.targets.shader import ShaderExpressions, helpers_for, joined, manifest_of
 
@@ -38,9 +39,11 @@ def write_opencl(
     dynamic_shared: int | None = None,
     notes: Iterable[str] = (),
     fused: bool = True,
+    on_pocl: bool = False,
 ) -> Written:
     """With `block`, the kernel runs with no other shape."""
     (ready, dialect, status), around = prepared(kernel, block, dynamic_shared), Surroundings()
+    ready = for_pocl(ready) if on_pocl else ready
     printer, extensions = OpenclPrinter(ready, dialect, around), _extensions(ready)
     pragmas = [f"#pragma OPENCL EXTENSION {name} : enable" for name in extensions]
     if not fused or any(isinstance(node, Apply) and node.operator in _UNFUSED for node in every_node(ready)):
