@@ -7,6 +7,8 @@ from warpwise.errors import WarpwiseError
 from warpwise.ir.builder import KernelBuilder
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Semantics, Visibility
 from warpwise.ir.types import Scalar, Vector
+from warpwise.jit.decorator import jit
+from warpwise.jit.split import SplitArray
 from warpwise.read.source import SourceFile
 from warpwise.rewrite.placement.soa import BindingSplit, LayoutHint, LayoutPlan, SplitPlan
 from warpwise.rewrite.placement.texture import TextureCandidate, TexturePlan
@@ -26,6 +28,7 @@ from warpwise.verbs.descriptors import (
 from warpwise.verbs.load import load
 from warpwise.verbs.optimize import KernelOptimization, Optimization, optimize
 from warpwise.verbs.run import Ran, run
+from warpwise.verbs.tune import Tuning, tune
 
 __all__ = [
     "AccessPattern",
@@ -50,9 +53,11 @@ __all__ = [
     "Scalar",
     "Semantics",
     "SourceFile",
+    "SplitArray",
     "SplitPlan",
     "TextureCandidate",
     "TexturePlan",
+    "Tuning",
     "Vector",
     "Visibility",
     "WarpwiseError",
@@ -62,6 +67,7 @@ __all__ = [
     "audit",
     "check",
     "const_buffer_promote",
+    "jit",
     "load",
     "merge_arrays",
     "optimize",
@@ -71,4 +77,5 @@ __all__ = [
     "split_array",
     "split_bindings",
     "texture_promote",
+    "tune",
 ]

@@ -15,7 +15,8 @@ from typer import Argument, Option
 
 from warpwise.cli import options as shared
 from warpwise.cli.audit import audit_command
-from warpwise.cli.terminal import BAD_USAGE, FAILED, deliver, progress_bar, save, show
+from warpwise.cli.terminal import BAD_USAGE, FAILED, deliver, deliver_code, progress_bar, save, show
+from warpwise.cli.tune import tune_command
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED
 from warpwise.read.source import SourceFile
@@ -28,7 +29,7 @@ from warpwise.verbs.launch import LaunchOptions
 from warpwise.verbs.load import load
 from warpwise.verbs.optimize import Optimization, optimize
 from warpwise.verbs.run import run
-from warpwise.verbs.shaders import SHADER_ENDINGS
+from warpwise.verbs.shaders import language_of
 
 app = typer.Typer(
     help="A memory optimizer for GPU kernels that needs no GPU.",
@@ -78,7 +79,7 @@ def optimize_command(
         result = optimize(
             file := load(path, include_dirs=includes or (), defines=defines or ()),
             gpu=gpu,
-            to=to or next((name for name, end in SHADER_ENDINGS.items() if output and output.suffix == end), None),
+            to=to or language_of(output),
             allow=shared.names(allow),
             passes=shared.names(passes) if passes else None,
             may_alias=shared.alias_pairs(may_alias),
@@ -92,7 +93,7 @@ def optimize_command(
         _deliver_page(file, result, shared.launch_options(kernel, block, grid, args), output)
         return
     if output or not (show_diff or format is Format.JSON):
-        _deliver_code(result, output)
+        deliver_code(result, output)
     if show_diff:
         deliver(diff(result), None)
     if format is Format.JSON:
@@ -102,12 +103,6 @@ def optimize_command(
         show(optimization_text(result, explain), on_stderr=show_diff or not output)
 
 
-def _deliver_code(result: Optimization, output: Path | None) -> None:
-    deliver(result.output, output)
-    if result.manifest and output and output.is_file():
-        save(output.with_name(f"{output.name}.json"), result.manifest)
-
-
 def _deliver_page(file: SourceFile, result: Optimization, launch: LaunchOptions, output: Path | None) -> None:
     """`-o` takes the code, as with the other formats, unless it names a page."""
     from warpwise.report.html import optimization_html
@@ -115,8 +110,11 @@ def _deliver_page(file: SourceFile, result: Optimization, launch: LaunchOptions,
 
     is_page = output is not None and output.suffix.lower() in (".html", ".htm")
     if output and not is_page:
-        _deliver_code(result, output)
+        deliver_code(result, output)
     deliver(optimization_html(result, contrast(file, result, **launch)), output if is_page else None)
+
+
+app.command("tune")(tune_command)
 
 
 @app.command("check")

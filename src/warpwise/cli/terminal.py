@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.text import Text
 
 from warpwise.errors import WarpwiseError
+from warpwise.verbs.optimize import Optimization
 from warpwise.verbs.progress import Progress, silently
 
 FAILED, BAD_USAGE = 1, 2
@@ -30,6 +31,12 @@ def deliver(result: Text | bytes, path: Path | None) -> None:
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(result)
+
+
+def deliver_code(result: Optimization, output: Path | None) -> None:
+    deliver(result.output, output)
+    if result.manifest and output and output.is_file():
+        save(output.with_name(f"{output.name}.json"), result.manifest)
 
 
 def save(path: Path, contents: bytes) -> None:

@@ -10,6 +10,7 @@ from warpwise.gate.review import Diagnostic, Review
 from warpwise.ir.kernel import BindingSlot
 from warpwise.verbs.audit import KernelAudit
 from warpwise.verbs.optimize import KernelOptimization, Optimization
+from warpwise.verbs.tune import Tuning
 
 VERSION = 1
 
@@ -20,9 +21,18 @@ def audit_json(review: Review) -> str:
 
 
 def optimization_json(result: Optimization, with_output: bool) -> str:
+    return _encoded(_optimization(result, with_output))
+
+
+def tuning_json(result: Tuning, with_output: bool) -> str:
+    measured = {"device": result.device, "timings": result.timings}
+    return _encoded(_optimization(result.optimization, with_output) | measured)
+
+
+def _optimization(result: Optimization, with_output: bool) -> dict[str, Any]:
     kernels = list(map(_optimized, result.kernels))
     top = {"version": VERSION, "file": result.file, "kernels": kernels, "skipped": result.skipped}
-    return _encoded(top | ({"output": result.text} if with_output else {}))
+    return top | ({"output": result.text} if with_output else {})
 
 
 def _audited(kernel: KernelAudit) -> dict[str, Any]:

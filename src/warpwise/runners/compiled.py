@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import combinations
 from statistics import median
@@ -19,7 +20,7 @@ from warpwise.ir.exprs import Var, variables
 from warpwise.ir.interface import Interface, on_host
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Launch
-from warpwise.runners.module import DevicePointer, Memory, Module, address, padded
+from warpwise.runners.module import Bound, DevicePointer, Memory, Module, address, padded
 from warpwise.write.targets.describe import expression
 from warpwise.write.targets.manifest import Binding, Manifest, Part
 
@@ -74,6 +75,28 @@ class Compiled:
         """
         return self._run(grid, block, arguments, stream, 0)[0]
 
+    def bind(self, grid: Dim3, block: Dim3, arguments: Arguments) -> Bound | None:
+        """The same launch with all its checks done ahead, or None unless all that it needs is on the device."""
+        if self._bundle.block not in (None, block):
+            return None
+        with suppress(_Unfit):
+            return self._main.bind(grid, block, arguments, self._bundle.fallback is None)
+        with suppress(_Unfit):
+            return self._fallback.bind(grid, block, arguments, may_overlap=True) if self._fallback else None
+        return None
+
+    def time_once(self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int = 0) -> float:
+        """The seconds of one launch, which works on copies of what it writes."""
+        module, copies = self._main.module, dict[str, Memory]()
+        try:
+            for name in self._main.written:
+                if isinstance(given := arguments.get(name), DevicePointer):
+                    copies[name] = module.copy(given, stream)
+            return sum(self._run(grid, block, {**arguments, **copies}, stream, 1)[1])
+        finally:
+            for copy in copies.values():
+                module.release(copy, stream)
+
     def time(self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int = 0, repeats: int = 20) -> float:
         """The median seconds of the kernel alone, after one launch to warm up: no copy, split or merge counts.
 
@@ -110,7 +133,7 @@ class _Planned(NamedTuple):
 
 class _Launcher:
     def __init__(self, module: Module) -> None:
-        self._module, self._manifest, plan = module, module.manifest, module.manifest.host
+        self.module, self._manifest, plan = module, module.manifest, module.manifest.host
         grid = plan.grid and (expression(plan.grid[0]), expression(plan.grid[1]), expression(plan.grid[2]))
         scalars = tuple((Var(value.type, name), expression(value)) for name, value in plan.scalars)
         self._interface = Interface(tuple(map(expression, plan.requires)), grid=grid, block=plan.block, scalars=scalars)
@@ -120,8 +143,8 @@ class _Launcher:
         self._plan = lru_cache(maxsize=256)(self._work_out)
 
         bindings, parts = self._manifest.bindings, {part.name for split in plan.splits for part in split.parts}
-        self._written = {binding.name for binding in bindings if binding.written and binding.kind != "status"}
-        self._written |= {split.source for split in plan.splits if any(p.name in self._written for p in split.parts)}
+        self.written = {binding.name for binding in bindings if binding.written and binding.kind != "status"}
+        self.written |= {split.source for split in plan.splits if any(p.name in self.written for p in split.parts)}
         taken = [binding.name for binding in bindings if binding.kind != "status"]
         taken += [scalar.length_of for scalar in self._manifest.scalars if scalar.length_of]
         self._buffers = list(dict.fromkeys([*taken, *parts, *(split.source for split in plan.splits)]))
@@ -138,10 +161,10 @@ class _Launcher:
         counts = tuple(None if count is None else int(on_host(count, given)) for count in self._elements)
         return _Planned(launch.grid, launch.block, added, counts)
 
-    def run(
-        self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int, timings: int, may_overlap: bool
-    ) -> list[float]:
-        module, plan = self._module, self._manifest.host
+    def _checked(
+        self, grid: Dim3, block: Dim3, arguments: Arguments, may_overlap: bool
+    ) -> tuple[_Planned, dict[str, Memory]]:
+        plan = self._manifest.host
         planned = self._plan(grid, block, tuple([_number(name, arguments) for name in self._inputs]))
         if planned is None:
             raise _Unfit("the launch is not of the kind that it was rewritten for")
@@ -150,6 +173,22 @@ class _Launcher:
             if isinstance(pointer := buffers.get(name), DevicePointer) and pointer.address % size:
                 raise _Unfit(f"`{name}` is not aligned to {size} bytes")
         self._require_apart(buffers, may_overlap and not plan.splits)
+        return planned, buffers
+
+    def bind(self, grid: Dim3, block: Dim3, arguments: Arguments, may_overlap: bool) -> Bound | None:
+        planned, buffers = self._checked(grid, block, arguments, may_overlap)
+        is_given = (binding.name in buffers for binding in self._manifest.bindings if binding.initial is not None)
+        if self._manifest.host.splits or 0 in planned.grid or any(is_given):
+            return None
+        memory = [self._bound(binding, buffers) for binding in self._manifest.bindings]
+        numbers = self._numbers({**arguments, **planned.scalars}, buffers)
+        return self.module.bind(planned.grid, planned.block, memory, numbers)
+
+    def run(
+        self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int, timings: int, may_overlap: bool
+    ) -> list[float]:
+        module, plan = self.module, self._manifest.host
+        planned, buffers = self._checked(grid, block, arguments, may_overlap)
         if 0 in planned.grid:
             return []
         made: list[tuple[Memory, int, Part]] = []
@@ -164,7 +203,7 @@ class _Launcher:
             numbers = self._numbers({**arguments, **planned.scalars} if planned.scalars else arguments, buffers)
             seconds = module.run(planned.grid, planned.block, memory, numbers, stream, timings)
             for source, stride, part in made:
-                if part.name in self._written and not timings:
+                if part.name in self.written and not timings:
                     module.merge(source, stride, part, buffers[part.name], stream)
             return seconds
         finally:
@@ -173,14 +212,14 @@ class _Launcher:
 
     def _memory(self, name: str, given: Argument) -> Memory:
         if isinstance(given, DevicePointer):
-            if not self._module.takes_pointers:
+            if not self.module.takes_pointers:
                 raise WarpwiseError(f"`{name}` is on a CUDA device, and the kernel is not")
             return given
         if not isinstance(given, np.ndarray) or given.dtype.hasobject:
             raise WarpwiseError(f"`{name}` takes an array of numbers; got {type(given).__name__}")
         if not (given.flags.c_contiguous or given.flags.f_contiguous):
             raise WarpwiseError(f"`{name}` is not contiguous")
-        if name in self._written and not given.flags.writeable:
+        if name in self.written and not given.flags.writeable:
             raise WarpwiseError(f"`{name}` is read-only, and the kernel writes it")
         return given.reshape(-1, order="A").view(np.uint8)
 
@@ -188,7 +227,7 @@ class _Launcher:
         """Where one array is given twice, both names come to stand for one object, and so for one copy."""
         spans = [(name, start := address(each), start + each.nbytes) for name, each in buffers.items()]
         for (first, start, end), (second, other_start, other_end) in combinations(spans, 2):
-            if start < other_end and other_start < end and (first in self._written or second in self._written):
+            if start < other_end and other_start < end and (first in self.written or second in self.written):
                 on_device = isinstance(buffers[first], DevicePointer)
                 if not may_overlap or not (on_device or (start, end) == (other_start, other_end)):
                     raise _Unfit(f"`{first}` and `{second}` overlap")
@@ -205,7 +244,7 @@ class _Launcher:
             return padded(np.frombuffer(binding.initial, np.uint8), declared).copy()
         if binding.kind == "buffer" and memory.nbytes < declared:
             raise _Unfit(f"`{binding.name}` has {memory.nbytes} bytes, not the {declared} that are declared")
-        if binding.kind == "texture" and not self._module.takes_as_texture(binding, memory):
+        if binding.kind == "texture" and not self.module.takes_as_texture(binding, memory):
             raise _Unfit(f"the length, alignment or type of `{binding.name}` suits no texture of this device")
         return memory
 
@@ -217,7 +256,7 @@ class _Launcher:
             for each in self._manifest.scalars
         ]
         try:
-            return self._module.numbers.pack(*values)
+            return self.module.numbers.pack(*values)
         except (struct.error, OverflowError):
             wanted = ", ".join(f"{each.name}: {each.type}" for each in self._manifest.scalars)
             raise WarpwiseError(f"the kernel takes ({wanted}); got {tuple(values)}") from None

@@ -19,7 +19,7 @@ from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.runners.compiled import Built
 from warpwise.runners.device import Device, Unavailable
-from warpwise.runners.module import Bytes, DeviceFault, DevicePointer, Memory, Module
+from warpwise.runners.module import Bound, Bytes, DeviceFault, DevicePointer, Memory, Module
 from warpwise.runners.nvrtc import build_cubin, load_nvrtc
 from warpwise.write.targets.cuda import write_cuda
 from warpwise.write.targets.manifest import Binding, Part
@@ -43,8 +43,10 @@ def _ok(returned: tuple[Any, ...]) -> Any:
 
 
 class CudaDevice(Device):
+    language, is_gpu = "cuda", True
+
     def __init__(self, index: int = 0) -> None:
-        load_nvrtc()
+        self.compiler = "NVRTC {}.{}".format(*load_nvrtc().nvrtcVersion()[1:])
         from cuda.bindings import driver
 
         self.driver: Any = driver
@@ -55,7 +57,7 @@ class CudaDevice(Device):
             raise Unavailable("no NVIDIA driver is installed") from None
         except DeviceFault as error:
             raise Unavailable(f"there is no NVIDIA GPU number {index}: {error}") from None
-        self._context = _ok(driver.cuDevicePrimaryCtxRetain(self._device))
+        self.context = _ok(driver.cuDevicePrimaryCtxRetain(self._device))
         self.name = _ok(driver.cuDeviceGetName(256, self._device)).split(b"\0")[0].decode()
         self.target = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.texture_alignment = self._attribute("TEXTURE_ALIGNMENT")
@@ -68,7 +70,7 @@ class CudaDevice(Device):
 
     def __enter__(self) -> Any:
         """Makes the context current, without disturbing the caller's, and keeps other threads out."""
-        _ok(self.driver.cuCtxPushCurrent(self._context))
+        _ok(self.driver.cuCtxPushCurrent(self.context))
         self._lock.acquire()
         return self.driver
 
@@ -97,6 +99,16 @@ class CudaDevice(Device):
     def free(self, pointer: DevicePointer, stream: int = 0) -> None:
         with self as driver:
             driver.cuMemFreeAsync(pointer.address, stream)  # unchecked: after a fault it would hide the first error
+
+    def order(self, first: int, then: int) -> None:
+        """What is queued on the stream `then` from now on waits for all that is queued on `first`."""
+        with self as driver:
+            event = _ok(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value))
+            try:
+                _ok(driver.cuEventRecord(event, first))
+                _ok(driver.cuStreamWaitEvent(then, event, 0))
+            finally:
+                driver.cuEventDestroy(event)  # the driver keeps it until it has happened
 
     def upload(self, contents: Bytes, to: int, stream: int = 0) -> None:
         with self as driver:
@@ -152,6 +164,16 @@ class CudaDevice(Device):
                 _ok(driver.cuLaunchKernel(self._copiers[size], *shape, 0, stream, parameters, 0))
 
 
+def device_holding(address: int) -> int:
+    """The number of the GPU. Whoever made the pointer has started the driver."""
+    load_nvrtc()
+    from cuda.bindings import driver
+
+    return int(
+        _ok(driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address))
+    )
+
+
 STRIDED_COPIES = "".join(_STRIDED_COPY.format(size=size, type=type) for size, type in _MOVERS.items())
 
 
@@ -175,12 +197,52 @@ class _CudaModule(Module):
             untimed = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
             self._tables_free = _ok(driver.cuEventCreate(untimed)) if self._tables else None
         self._most_texels = {b.name: device.most_texels(b) for b in manifest.bindings if b.kind == "texture"}
-        # The parameters' values stand in one block of memory, and the driver gets the address of each.
         passed = len(manifest.bindings) - len(self._tables)
         self._layout = struct.Struct(f"{passed}Q{self.numbers.size}s")
-        self._values = (ctypes.c_uint64 * (self._layout.size // 8 + 1))()
-        offsets = [*range(0, 8 * passed, 8), *(8 * passed + scalar.offset for scalar in manifest.scalars)]
-        self._addresses = (ctypes.c_void_p * (len(offsets) + 1))(*(ctypes.addressof(self._values) + o for o in offsets))
+        self._offsets = [*range(0, 8 * passed, 8), *(8 * passed + scalar.offset for scalar in manifest.scalars)]
+        self._values, self._addresses = self._parameters()
+        self._tables_are_initial = False
+
+    def _parameters(self) -> tuple[Any, Any]:
+        """The values stand in one block of memory, and the driver gets the address of each."""
+        values = (ctypes.c_uint64 * (self._layout.size // 8 + 1))()
+        start = ctypes.addressof(values)
+        return values, (ctypes.c_void_p * (len(self._offsets) + 1))(*[start + offset for offset in self._offsets])
+
+    def bind(self, grid: Dim3, block: Dim3, memory: Sequence[Memory], numbers: bytes) -> Bound | None:
+        pairs = list(zip(self.manifest.bindings, memory, strict=True))
+        handles = [given.address for b, given in pairs if b.kind == "buffer" and isinstance(given, DevicePointer)]
+        tables = [b for b, _ in pairs if b.binding < 0 and b.initial is not None]
+        if len(handles) + len(tables) < len(pairs):
+            return None
+        values, addresses = self._parameters()
+        self._layout.pack_into(values, 0, *handles, numbers)
+        driver, context, shape = (
+            self._device.driver,
+            self._device.context,
+            (*grid, *block, self.manifest.dynamic_shared),
+        )
+        parameters = ctypes.addressof(addresses)
+
+        def launch(stream: int, _kept: object = (values, addresses)) -> None:
+            if tables and not self._tables_are_initial:
+                self.run(grid, block, memory, numbers, stream, 0)  # it waits, so the tables serve every stream
+                self._tables_are_initial = True
+                return
+            _ok(driver.cuCtxPushCurrent(context))
+            (status,) = driver.cuLaunchKernel(self._function, *shape, stream, parameters, 0)
+            driver.cuCtxPopCurrent()
+            if status:
+                raise _cannot_launch(grid, block, status)
+
+        return launch
+
+    def copy(self, given: DevicePointer, stream: int) -> Memory:
+        with self._device as driver:
+            copy = self._device.allocate(given.nbytes, stream)
+            if given.nbytes:
+                _ok(driver.cuMemcpyDtoDAsync(copy.address, given.address, given.nbytes, stream))
+            return copy
 
     def takes_as_texture(self, binding: Binding, memory: Memory) -> bool:
         aligned = not isinstance(memory, DevicePointer) or memory.address % self._device.texture_alignment == 0
@@ -231,6 +293,7 @@ class _CudaModule(Module):
                     driver.cuMemFree(copy.address)
 
     def _fill_tables(self, pairs: Sequence[tuple[Binding, Memory]], stream: int) -> None:
+        self._tables_are_initial = False
         for table, given in ((self._tables[b.identifier], given) for b, given in pairs if b.binding < 0):
             if not isinstance(given, DevicePointer):
                 self._device.upload(given[: table.nbytes], table.address, stream)
@@ -251,7 +314,7 @@ class _CudaModule(Module):
         shared, parameters = self.manifest.dynamic_shared, ctypes.addressof(self._addresses)
         (status,) = self._device.driver.cuLaunchKernel(self._function, *grid, *block, shared, stream, parameters, 0)
         if status:
-            raise WarpwiseError(f"cannot launch a grid of {grid} with blocks of {block}: {status.name}")
+            raise _cannot_launch(grid, block, status)
         return []
 
     def _timed(self, grid: Dim3, block: Dim3, stream: int, timings: int) -> list[float]:
@@ -268,6 +331,10 @@ class _CudaModule(Module):
         finally:
             for event in events:
                 driver.cuEventDestroy(event)
+
+
+def _cannot_launch(grid: Dim3, block: Dim3, status: Any) -> WarpwiseError:
+    return WarpwiseError(f"cannot launch a grid of {grid} with blocks of {block}: {status.name}")
 
 
 def _unload(device: CudaDevice, module: Any) -> None:

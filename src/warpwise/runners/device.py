@@ -20,6 +20,10 @@ class Unavailable(WarpwiseError):
 class Device(ABC):
     name: str  # for people
     target: str  # devices with the same target can load each other's bytes
+    language: str
+    is_gpu: bool
+    has_events = True  # otherwise it times by the host's clock
+    compiler = ""  # its version, where what it builds is saved
 
     def compile(
         self,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ class DevicePointer(NamedTuple):
 
 Bytes = NDArray[np.uint8]
 Memory = Bytes | DevicePointer
+Bound = Callable[[int], None]  # queues one launch on the stream
 _FORMATS = dict(zip(Scalar, "?bBhHiIqQfd", strict=True))
 
 
@@ -50,6 +51,14 @@ class Module(ABC):
         With `timings`, it launches that often and gives the seconds of each, and nothing is copied out.
         """
 
+    def bind(self, grid: Dim3, block: Dim3, memory: Sequence[Memory], numbers: bytes) -> Bound | None:
+        """None where each launch needs more of the host than one call."""
+        return None
+
+    def copy(self, given: DevicePointer, stream: int) -> Memory:
+        """For a launch whose results nobody wants."""
+        return given
+
     def takes_as_texture(self, binding: Binding, memory: Memory) -> bool:
         return True
 
@@ -60,7 +69,7 @@ class Module(ABC):
         _column(on_host(source), stride, part, values.nbytes // part.size)[...] = on_host(values).reshape(-1, part.size)
 
     def release(self, values: Memory, stream: int) -> None:  # noqa: B027 (host memory frees itself)
-        """Frees what `split` gave."""
+        """Frees what `split` or `copy` gave."""
 
 
 def _column(source: Bytes, stride: int, part: Part, count: int) -> Bytes:

@@ -34,6 +34,8 @@ _UNIFORM_ROW = 16
 
 
 class WebGpuDevice(Device):
+    language, has_events = "wgsl", False
+
     def __init__(self, index: int = 0) -> None:
         try:
             import wgpu
@@ -49,6 +51,7 @@ class WebGpuDevice(Device):
         adapter = sorted(adapters, key=lambda each: _RANKS.get(each.info["adapter_type"], len(_RANKS)))[index]
         self.device = adapter.request_device_sync(required_features=[f for f in _WANTED if f in adapter.features])
         self.name = f"{adapter.info['device']} ({adapter.info['backend_type']})"
+        self.is_gpu = adapter.info["adapter_type"] != "CPU"
         self._is_lavapipe = "llvmpipe" in self.name
         self.target = "webgpu-lavapipe" if self._is_lavapipe else "webgpu"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -43,9 +43,9 @@ class Ranking:
     def add(self, candidates: Iterable[Candidate]) -> None:
         for candidate in candidates:
             done = candidate.rewritten
-            marked = done.then(use_read_only_path(done.kernel, self._goal.aliasing, self._goal.pointers))
-            if _identity(candidate) != _identity(self._original):
-                self._candidates.setdefault(_identity(candidate), Candidate(marked, candidate.cost))
+            marks = use_read_only_path(done.kernel, self._goal.aliasing, self._goal.pointers)
+            if (marked := replace(candidate, rewritten=done.then(marks))).rewritten.changes:
+                self._candidates.setdefault(_identity(marked), marked)
 
     def best_first(self) -> list[Candidate]:
         """Also those that the cost model expects to lose."""
@@ -104,9 +104,7 @@ class Ranking:
 
 
 def _identity(candidate: Candidate) -> _Identity:
-    """The search marks pointers last, which changes no price."""
-    texts = tuple(note.text for note in candidate.rewritten.changes if note.rewrite != "readonly")
-    return candidate.cost, texts
+    return candidate.cost, tuple(note.text for note in candidate.rewritten.changes)
 
 
 def _why_lost(candidate: Candidate, chosen: Candidate) -> str:

@@ -55,7 +55,19 @@ def _on_device(name: str, kernel: KernelDescriptor, resolved: ResolvedLaunch, pr
     device, launch = open_device(name), resolved.launch
     progress(f"compiling for {device.name}", 0, 1)
     compiled = device.compile(kernel, block=launch.block, dynamic_shared=launch.dynamic_shared, fused=False)
-    private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
+    if not (start := starting_buffers(kernel, resolved, progress)).finished:
+        return start
+    buffers = start.buffers
+    try:
+        compiled.launch(launch.grid, launch.block, {**launch.scalars, **buffers})
+    except DeviceFault as fault:
+        return Ran(resolved.summary(), buffers, str(fault), finished=False)
+    return Ran(resolved.summary(), buffers, None, finished=True)
+
+
+def starting_buffers(kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
+    """As they are before the launch, unless a fault shows on the way to their sizes."""
+    launch, private = resolved.launch, (MemoryClass.SHARED, MemoryClass.SCRATCH)
     if any(b.size is None and b.memory_class not in private and b.name not in launch.buffers for b in kernel.bindings):
         # Only a simulated run can tell how far the kernel reaches.
         if not (simulated := _simulated(kernel, resolved, progress)).finished:
@@ -63,9 +75,4 @@ def _on_device(name: str, kernel: KernelDescriptor, resolved: ResolvedLaunch, pr
         sizes = {name: Buffer(array.nbytes) for name, array in simulated.buffers.items()}
         launch = replace(launch, buffers={**sizes, **launch.buffers})
     idle = replace(resolved, launch=replace(launch, grid=(1, 1, 1)))
-    buffers = _simulated(replace(kernel, body=Region()), idle, silently).buffers
-    try:
-        compiled.launch(launch.grid, launch.block, {**launch.scalars, **buffers})
-    except DeviceFault as fault:
-        return Ran(resolved.summary(), buffers, str(fault), finished=False)
-    return Ran(resolved.summary(), buffers, None, finished=True)
+    return _simulated(replace(kernel, body=Region()), idle, silently)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from warpwise.errors import Unsupported
 from warpwise.ir.kernel import KernelDescriptor
@@ -13,6 +14,10 @@ from warpwise.write.targets.manifest import Written
 from warpwise.write.targets.shape import with_shared_size
 
 SHADER_ENDINGS = {"opencl": ".cl", "wgsl": ".wgsl"}
+
+
+def language_of(output: Path | None) -> str | None:
+    return next((name for name, ending in SHADER_ENDINGS.items() if output and output.suffix == ending), None)
 
 
 def fixed_for(kernel: KernelDescriptor, launch: Launch) -> KernelDescriptor:

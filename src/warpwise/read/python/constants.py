@@ -8,7 +8,7 @@ import operator
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -61,10 +61,10 @@ class HostArray:
 
 @dataclass(frozen=True, slots=True)
 class Namespace:
-    """One of a live function's own modules or objects, whose attributes `adopt` brings in."""
+    """One of a live function's own modules, whose attributes `adopt` brings in by name."""
 
-    live: ModuleType | SimpleNamespace
-    adopt: Callable[[object], object]
+    live: ModuleType
+    adopt: Callable[[str], object]
 
 
 def evaluate(scope: Scope, node: ast.expr) -> Any:
@@ -79,7 +79,7 @@ def attribute(base: object, name: str) -> object:
     if isinstance(base, Symbol):
         return symbol(f"{base.path}.{name}")
     if isinstance(base, Namespace) and hasattr(base.live, name):
-        return base.adopt(getattr(base.live, name))
+        return base.adopt(name)
     if isinstance(base, np.ndarray | HostArray) and name in ("shape", "size", "dtype"):
         return getattr(base, name)
     if isinstance(base, Scalar) and name == "type":

@@ -9,13 +9,14 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from warpwise.errors import Unsupported
+from warpwise.hardware.gpus import MAX_CONSTANT
 from warpwise.read.python.calls import LIBRARY
 from warpwise.read.python.constants import Namespace
 from warpwise.read.python.intrinsics import REGISTERS
@@ -27,13 +28,18 @@ _KNOWN = (*LIBRARY, *REGISTERS, *TYPES, "builtins.range", "builtins.enumerate", 
 _PATHS = sorted({path.rsplit(".", cut)[0] for path in _KNOWN for cut in range(3)})
 
 
-def live_definition(function: Callable[..., Any]) -> Definition:
+# By where a name was looked up: whether it still stands for what was read.
+Watches = dict[tuple[int, str], Callable[[], bool]]
+
+
+def live_definition(function: Callable[..., Any], watches: Watches | None = None) -> Definition:
     """Of a plain function, or of a dispatcher, which holds one as `py_func`."""
-    return _Program().definition(function)
+    return _Program({} if watches is None else watches).definition(function)
 
 
 class _Program:
-    def __init__(self) -> None:
+    def __init__(self, watches: Watches) -> None:
+        self._watches = watches
         self._definitions: dict[int, Definition] = {}
 
     def definition(self, given: Any) -> Definition:
@@ -47,6 +53,15 @@ class _Program:
             self._definitions[id(given)] = replace(plain, signatures=_signatures(given, plain))
         return self._definitions[id(given)]
 
+    def watched(self, owner: object, name: str, fetch: Callable[[], Any]) -> object:
+        meaning = self.adopt(value := fetch())
+        if isinstance(value, np.ndarray) and value.nbytes <= MAX_CONSTANT:  # it may change in place
+            contents = value.tobytes()
+            self._watches[id(owner), name] = lambda: fetch() is value and value.tobytes() == contents
+        elif getattr(meaning, "path", "").rpartition(".")[2] != name:  # a library's own name for a thing stays
+            self._watches[id(owner), name] = lambda: fetch() is value
+        return meaning
+
     def adopt(self, value: Any) -> object:
         """The value as a file's scope would give it."""
         if isinstance(value, enum.IntEnum):
@@ -57,7 +72,8 @@ class _Program:
             return value
         if isinstance(value, ModuleType):
             is_library = value.__name__.partition(".")[0] in _LIBRARIES
-            return symbol(value.__name__) if is_library else Namespace(value, self.adopt)
+            own = Namespace(value, lambda name: self.watched(value, name, partial(getattr, value, name, None)))
+            return symbol(value.__name__) if is_library else own
         if known := next((path for path in _PATHS if _imported(path) is value), None):
             return Symbol(known)
         if hasattr(value, "py_func"):
@@ -78,7 +94,9 @@ class _LiveScope:
             value = cells[name].cell_contents if name in cells else (vars(builtins) | function.__globals__)[name]
         except (KeyError, ValueError):
             raise Unsupported(f"`{name}` is not defined") from None
-        return self._program.adopt(value)
+        if name in cells:
+            return self._program.watched(cells[name], name, partial(getattr, cells[name], "cell_contents"))
+        return self._program.watched(function.__globals__, name, partial(function.__globals__.get, name, value))
 
 
 def _imported(path: str) -> object:
@@ -106,7 +124,9 @@ def _signatures(given: Any, definition: Definition) -> tuple[Signature, ...]:
     if getattr(given, "_can_compile", True) or decorators:
         return signatures_of(definition.scope, decorators[-1]) if decorators and hasattr(given, "py_func") else ()
     # A dispatcher that was made by a call, with signatures: it knows no others.
-    return tuple(parse_signature(_spelled(signature)) for signature in given.nopython_signatures)
+    return tuple(
+        parse_signature(each if isinstance(each, str) else _spelled(each)) for each in given.nopython_signatures
+    )
 
 
 def _spelled(signature: Any) -> str:

@@ -20,7 +20,7 @@ from warpwise.ir.types import Struct
 from warpwise.read.python.arguments import ArgumentType, element_of, type_of
 from warpwise.read.python.kernels import read_kernel
 from warpwise.read.python.launches import HostLaunch, host_launches
-from warpwise.read.python.live import live_definition
+from warpwise.read.python.live import Watches, live_definition
 from warpwise.read.python.scopes import JIT, FileScope, own_nodes
 from warpwise.read.python.symbols import Definition, Text
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
@@ -61,6 +61,12 @@ def read_function(function: Callable[..., Any], argument_types: Sequence[Argumen
     if len(names) != len(argument_types):
         raise WarpwiseError(f"`{definition}` takes {len(names)} arguments, and was given {len(argument_types)}")
     return read_kernel(definition, dict(zip(names, argument_types, strict=True))).descriptor
+
+
+def read_for_call(function: Callable[..., Any], types: Mapping[str, ArgumentType], watches: Watches) -> SourceKernel:
+    """For arrays that stay as they lie. A signature converts numbers. `watches` learns of the names that were read."""
+    definition = live_definition(function, watches)
+    return read_kernel(definition, _declared(definition, types, as_they_lie=True) if definition.signatures else types)
 
 
 def _parsed(path: Path, contents: bytes) -> FileScope:
@@ -133,7 +139,9 @@ def _specialized(
     return replace(kernel, launches=tuple(launch.of(kernel.descriptor) for launch in launches))
 
 
-def _declared(definition: Definition, given: Mapping[str, ArgumentType]) -> dict[str, ArgumentType]:
+def _declared(
+    definition: Definition, given: Mapping[str, ArgumentType], as_they_lie: bool = False
+) -> dict[str, ArgumentType]:
     """The first signature that takes the given arrays. One that allows any strides is read for those given, or C's."""
     names = definition.parameters
     for signature in definition.signatures:
@@ -145,12 +153,14 @@ def _declared(definition: Definition, given: Mapping[str, ArgumentType]) -> dict
             else type
             for name, type in zip(names, signature.parameters, strict=True)
         }
-        misfits = [name for name, type in given.items() if not _fits(type, declared[name])]
+        misfits = [name for name, type in given.items() if not _fits(type, declared[name], as_they_lie)]
         if not misfits:
             return declared
     raise Unsupported(f"its signature says that `{misfits[0]}` is {declared[misfits[0]]}, not {given[misfits[0]]}")
 
 
-def _fits(given: ArgumentType, declared: ArgumentType) -> bool:
-    """Numbers are converted, and an array is laid out as the kernel wants it."""
+def _fits(given: ArgumentType, declared: ArgumentType, as_it_lies: bool) -> bool:
+    """Numbers are converted. An example of an array is laid out as the kernel wants it."""
+    if as_it_lies and given.layout != declared.layout:
+        return False
     return given.ndim == declared.ndim and (given.ndim is None or given.element == declared.element)

@@ -1,0 +1,1 @@
+"""`warpwise.jit`: kernels that are optimized, checked and compiled when they are first called."""

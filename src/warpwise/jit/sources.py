@@ -1,0 +1,115 @@
+"""Where a kernel comes from, and what it is for the types of one call."""
+
+from __future__ import annotations
+
+import linecache
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from warpwise.errors import Unsupported, WarpwiseError
+from warpwise.ir.effects import effects
+from warpwise.ir.kernel import MemoryClass, Origin
+from warpwise.jit.arrays import Number
+from warpwise.read.python import read_for_call, type_of
+from warpwise.read.python.live import Watches
+from warpwise.read.source import SourceKernel
+from warpwise.verbs.arguments import require_fitting
+from warpwise.verbs.load import only_kernel, read
+
+Outlines = Mapping[str, Any]  # by parameter: a number, or anything with an array's dtype, shape and strides
+
+
+class Source(ABC):
+    name: str
+    file: str
+    parameters: tuple[str, ...]
+    knows_strides: bool  # otherwise an array is only its address
+    watches: Watches
+
+    @abstractmethod
+    def types(self, outlines: Outlines) -> Hashable:
+        """All that `read` depends on. It refuses arguments that the kernel cannot take."""
+
+    @abstractmethod
+    def read(self, outlines: Outlines) -> SourceKernel: ...
+
+    @abstractmethod
+    def text(self) -> str:
+        """Of the whole file."""
+
+
+class PythonFunction(Source):
+    knows_strides = True
+
+    def __init__(self, given: Callable[..., Any], signatures: Any) -> None:
+        function = getattr(given, "py_func", given)
+        if not isinstance(function, FunctionType):
+            raise WarpwiseError(f"`jit` takes a function; got {type(given).__name__}")
+        code, self.function, self.watches = function.__code__, function, {}
+        self.name, self.file, self.parameters = code.co_name, code.co_filename, code.co_varnames[: code.co_argcount]
+        self.signatures = signatures if isinstance(signatures, list) else [] if signatures is None else [signatures]
+        # The reader takes signatures from whatever looks like a dispatcher of Numba's.
+        own = SimpleNamespace(py_func=function, nopython_signatures=self.signatures, _can_compile=not self.signatures)
+        self._dispatcher: Any = own if given is function or self.signatures else given
+
+    def types(self, outlines: Outlines) -> tuple[Any, ...]:
+        types = []
+        for name, outline in outlines.items():
+            try:
+                types.append(type_of(outline))
+            except Unsupported as refusal:
+                raise WarpwiseError(f"`{self.name}` cannot take `{name}`: {refusal.reason}") from None
+        return tuple(types)
+
+    def read(self, outlines: Outlines) -> SourceKernel:
+        try:
+            return read_for_call(self._dispatcher, dict(zip(outlines, self.types(outlines), strict=True)), self.watches)
+        except Unsupported as refusal:
+            line = refusal.line or self.function.__code__.co_firstlineno
+            raise WarpwiseError(f"{self.file}:{line}: cannot read `{self.name}`: {refusal.reason}") from None
+
+    def text(self) -> str:
+        return "".join(linecache.getlines(self.file, self.function.__globals__))
+
+
+class CudaText(Source):
+    knows_strides, file = False, "<string>.cu"
+
+    def __init__(self, text: str, name: str | None) -> None:
+        kernel = only_kernel(read(Path(self.file), text.encode()), name)
+        self._text, self._kernel, self.watches = text, replace(kernel, launches=(), placement=None), {}
+        self.name, self.parameters = kernel.descriptor.name, kernel.parameters
+        written = effects(kernel.descriptor.body.ops).writes
+        for variable in (binding for binding in kernel.descriptor.bindings if binding.origin is Origin.FILE):
+            if variable.slot in written and variable.memory_class is MemoryClass.GLOBAL:
+                raise WarpwiseError(f"`{self.name}` writes `{variable.name}`, which would not outlast the launch")
+
+    @cached_property
+    def _buffers(self) -> dict[str, Any]:
+        return {b.name: b for b in self._kernel.descriptor.bindings if b.origin is Origin.PARAMETER}
+
+    def types(self, outlines: Outlines) -> None:
+        numbers = {scalar.name for scalar in self._kernel.descriptor.scalars}
+        for name, outline in outlines.items():
+            binding = self._buffers.get(name)
+            if binding is None and name not in numbers:
+                raise WarpwiseError(f"`{name}` is neither a pointer nor a plain number, so a call cannot give it")
+            if isinstance(outline, Number) != (binding is None):
+                wanted, got = ("an array", "a number") if binding else ("a number", "an array")
+                raise WarpwiseError(f"`{name}` takes {wanted}; got {got}")
+            # A `void*` reads as a pointer to bytes.
+            if binding and binding.element_type.size > 1 and not outline.dtype.names:
+                require_fitting(binding, outline.dtype, int(np.prod(outline.shape)) * outline.dtype.itemsize)
+
+    def read(self, outlines: Outlines) -> SourceKernel:
+        return self._kernel
+
+    def text(self) -> str:
+        return self._text

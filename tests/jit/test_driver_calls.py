@@ -1,0 +1,166 @@
+"""What the CUDA driver is asked, through the real cuda-bindings and NVRTC, with fake_driver.c in its place.
+
+A process has one driver, so the first test runs the others in a process of their own.
+"""
+
+import ctypes
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from backends.devices import need_nvrtc, need_program
+from jit.kernels import SAXPY, particles, row_sums, scale, step, whole
+
+import warpwise
+from warpwise import SplitArray, WarpwiseError, cuda
+
+FAKE = os.environ.get("FAKE_CUDA_DRIVER")
+TABLE = np.arange(8, dtype=np.float32)
+
+
+class Interfaced:
+    """Host memory, which the fake driver takes for its own."""
+
+    def __init__(self, array, stream=None):
+        self.array, self.dtype, self.shape, self.address = array, array.dtype, array.shape, array.ctypes.data
+        self.__cuda_array_interface__ = array.__array_interface__ | {"version": 3, "stream": stream}
+
+
+class Packed:
+    def __init__(self, array, gpu=0):
+        self.array, self.gpu, self.asked_for = array, gpu, []
+
+    def __dlpack_device__(self):
+        return 2, self.gpu
+
+    def __dlpack__(self, stream):
+        self.asked_for.append(stream)
+        return self.array.__dlpack__()
+
+
+@pytest.fixture
+def asked():
+    calls = []
+
+    def listen(what, values):
+        if what == b"launch":
+            pointers = ctypes.cast(values[1], ctypes.POINTER(ctypes.c_void_p))
+            count = next(at for at in range(99) if not pointers[at])
+            calls.append(("launch", values[0], [ctypes.string_at(pointer, 8) for pointer in pointers[:count]]))
+        else:
+            calls.append((what.decode(), values[0]))
+
+    listener = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(listen)
+    slot = ctypes.c_void_p.in_dll(ctypes.CDLL(FAKE), "listener")
+    slot.value = ctypes.cast(listener, ctypes.c_void_p).value
+    yield calls
+    slot.value = None
+
+
+def word(value):
+    return np.array(value).tobytes()
+
+
+def steps(calls):
+    return [call[:2] for call in calls]
+
+
+if not FAKE:
+
+    def test_with_a_fake_driver(tmp_path):
+        need_nvrtc()
+        need_program("gcc")
+        source, library = Path(__file__).with_name("fake_driver.c"), tmp_path / "libcuda.so.1"
+        subprocess.run(["gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source, "-o", library], check=True)
+        environment = os.environ | {"FAKE_CUDA_DRIVER": str(library), "LD_PRELOAD": str(library)}
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+class TestCalls:
+    __test__ = bool(FAKE)
+
+    def test_device_memory_passes_without_a_copy_or_a_wait(self, asked):
+        kernel = warpwise.jit(scale, allow=())
+        x, y = Interfaced(whole(8), stream=77), Interfaced(whole(8), stream=77)
+        given = [(x, 2.0), (x, 2.0), (y, 2.0), (x, 0.0), (x, -0.0), (x, 2), (x, 2.0)]
+        for array, factor in given:
+            kernel[1, 8](array, factor)
+        assert steps(asked) == [("launch", 77)] * len(given)
+        for (array, factor), (_, _, parameters) in zip(given, asked, strict=True):
+            assert sorted(parameters) == sorted([word(array.address), word(factor), word(8)])
+
+    def test_strides_are_passed_on(self, asked):
+        warpwise.jit(scale, allow=())[1, 8](x := Interfaced(whole(24)[1::3]), 2.0)
+        assert sorted(asked[0][2]) == sorted([word(x.address), word(2.0), word(8), word(3)])
+
+    @pytest.mark.parametrize(
+        "stream",
+        [
+            55,
+            SimpleNamespace(ptr=55),
+            SimpleNamespace(cuda_stream=55),
+            SimpleNamespace(handle=ctypes.c_void_p(55)),
+            SimpleNamespace(__cuda_stream__=lambda: (0, 55)),
+        ],
+    )
+    def test_a_named_stream_waits_for_the_arrays(self, stream, asked):
+        warpwise.jit(scale)[1, 8, stream](Interfaced(whole(8), stream=77), 2.0)
+        assert steps(asked) == [("record", 77), ("wait", 55), ("launch", 55)]
+
+    def test_the_streams_of_two_libraries_wait_for_each_other(self, asked):
+        kernel, x, y = warpwise.jit(SAXPY), Interfaced(whole(8), stream=77), Interfaced(whole(8), stream=88)
+        for _ in range(2):
+            kernel((1,), (8,), (2.0, x, 8, y))
+        assert steps(asked) == [("record", 88), ("wait", 77), ("launch", 77), ("record", 77), ("wait", 88)] * 2
+
+    def test_dlpack_is_told_the_stream(self, asked):
+        kernel, x = warpwise.jit(scale, allow=()), Packed(whole(24)[2::3])
+        kernel[1, 8](x, 2.0)
+        kernel[1, 8, 55](x, 2.0)
+        assert x.asked_for == [1, 55] and steps(asked) == [("launch", 1), ("launch", 55)]
+        assert sorted(asked[0][2]) == sorted([word(x.array.ctypes.data), word(2.0), word(8), word(3)])
+
+    def test_a_host_array_among_them_is_copied(self, asked):
+        warpwise.jit(SAXPY)[1, 8](2.0, Interfaced(whole(8), stream=77), 8, whole(8))
+        assert [call[0] for call in asked][:5] == ["allocate", "copy", "launch", "copy", "synchronize"]
+
+    def test_split_fields_pass_as_they_are(self, asked):
+        split = SplitArray(particles(8)).map(Interfaced)
+        warpwise.jit(step)[1, 8](split)
+        assert len(asked) == 1 and asked[0][2][:5] == [word(column.address) for column in split.values()]
+
+    def test_a_constant_table_is_filled_once(self, asked):
+        @warpwise.jit
+        def look_up(out):
+            out[cuda.threadIdx.x] = cuda.const.array_like(TABLE)[cuda.threadIdx.x]
+
+        look_up[1, 8](x := Interfaced(whole(8)))
+        assert "copy" in [call[0] for call in asked]
+        asked.clear()
+        look_up[1, 8](x)
+        look_up[1, 8](Interfaced(whole(8)))
+        assert steps(asked) == [("launch", 1)] * 2
+
+    def test_tuning_works_on_copies(self, asked):
+        a, out = Interfaced(whole(64, 40)), Interfaced(whole(64))
+        warpwise.jit(row_sums, tune=True)[1, 64](a, out)
+        *timed, real = (call[2] for call in asked if call[0] == "launch")
+        assert timed and all(word(a.address) in each and word(out.address) not in each for each in timed)
+        assert word(out.address) in real
+        made, freed = ([call[1] for call in asked if call[0] == what] for what in ("allocate", "free"))
+        assert made == freed
+
+    def test_arrays_in_the_wrong_place_are_refused(self):
+        x, y = Packed(whole(8)), Packed(whole(8), gpu=1)
+        with pytest.raises(WarpwiseError, match="`x` is on cuda:0 and `y` is on cuda:1"):
+            warpwise.jit(SAXPY)[1, 8](2.0, x, 8, y)
+        with pytest.raises(WarpwiseError, match="the kernel is to run on sim"):
+            warpwise.jit(scale, on="sim")[1, 8](x, 2.0)
+        with pytest.raises(WarpwiseError, match="negative stride"):
+            warpwise.jit(SAXPY)[1, 8](2.0, Interfaced(whole(8)[::-1]), 8, x)
