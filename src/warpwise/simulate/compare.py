@@ -22,10 +22,12 @@ Outcome = Literal["equivalent", "different", "original_faults", "inconclusive"]
 
 # Work is counted in the simulator's steps, of 1 to 2 microseconds, so that no verdict depends on the clock.
 _BUDGET = 900_000
+_ENOUGH_TRIALS, _BUDGET_FOR_ENOUGH = 8, 3_000_000
 _SEARCH_BUDGET = 1_000_000
 _FIRST_TRIAL_FUEL = 1_500_000
 _LEAST_FUEL, _AMPLE_FUEL = 80_000, 350_000
 _STEPS_PER_RUN = 400
+_FIRST_SLOWDOWN = 8  # of a kernel with a launch of its own, until a trial has shown it
 _PATIENCE = 4_000
 _RANDOM_TRIALS = 24
 _MOST_SEARCHES = 200
@@ -112,7 +114,7 @@ class _Comparison:
         self._coverage = Coverage(original, other)
         self._fuel = _FIRST_TRIAL_FUEL
         self._spent = self._tried = self._passed = 0
-        self._slowdown = 1
+        self._slowdown = _FIRST_SLOWDOWN if relaunch else 1
         self._dropped: list[Fault] = []
         self._remarks: dict[str, str] = {}
 
@@ -123,7 +125,8 @@ class _Comparison:
         )
         total = len(essential) + len(further)
         for done, trial in enumerate([*essential, *further], 1):
-            if (done <= len(essential) or self._spent < _BUDGET) and (failure := self._try(trial)):
+            budget = _BUDGET if self._passed >= _ENOUGH_TRIALS else _BUDGET_FOR_ENOUGH
+            if (done <= len(essential) or self._spent < budget) and (failure := self._try(trial)):
                 return failure
             progress(done, total)
         limit = self._spent + _SEARCH_BUDGET

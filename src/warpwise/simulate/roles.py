@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import log, prod
 
 from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Apply, Const, Var, nodes
+from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Launch
 from warpwise.ir.operators import COMPARISONS
 from warpwise.ir.ops import Loop
@@ -14,7 +15,7 @@ from warpwise.ir.types import Scalar
 from warpwise.simulate.influence import Sources
 from warpwise.simulate.program import Program
 
-_MOST_ITEMS_PER_THREAD = 16
+_MOST_ITEMS_PER_THREAD, _MOST_ITEMS_PER_THIN_BLOCK = 16, 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,10 @@ class Extent:
 
     names: tuple[str, ...]
     axis: int
-    items_per_thread: int
+    items_per_thread: float  # less than 1 where threads share an item, such as a row
+
+    def items_per_block(self, block: Dim3) -> int:
+        return max(round(block[self.axis] * self.items_per_thread), 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,5 +88,8 @@ def _extent(names: list[str], divisors: list[str], axis: int, launch: Launch) ->
 
     largest = [max(names, key=lambda name: launch.scalars[name])]
     factors = min(largest, names, names + divisors, key=lambda factors: abs(log(items(factors) / threads)))
+    if launch.grid[axis] > 1 and (sharing := round(threads / items(factors))) > 1:
+        return Extent(tuple(factors), axis, 1 / sharing if sharing <= launch.block[axis] else 1)
     per_thread = round(items(factors) / threads)
-    return Extent(tuple(factors), axis, per_thread if 1 <= per_thread <= _MOST_ITEMS_PER_THREAD else 1)
+    most = max(_MOST_ITEMS_PER_THREAD, _MOST_ITEMS_PER_THIN_BLOCK // launch.block[axis])
+    return Extent(tuple(factors), axis, per_thread if 1 <= per_thread <= most else 1)

@@ -172,7 +172,7 @@ class Planner:
     def _extents(self, fit: Fit, block: Dim3, turn: int) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for place, extent in enumerate(self._roles.extents):
-            span = block[extent.axis] * extent.items_per_thread
+            span = extent.items_per_block(block)
             whole_blocks = 1 + (place + turn) % 2
             if fit is Fit.EXACT:
                 items = span * whole_blocks
@@ -203,7 +203,7 @@ class Planner:
         grid = [1, 1, 1]
         for axis in self._roles.axes:
             needs = [
-                -(-prod(int(scalars[name]) for name in extent.names) // (block[axis] * extent.items_per_thread))
+                -(-prod(int(scalars[name]) for name in extent.names) // extent.items_per_block(block))
                 for extent in self._roles.extents
                 if extent.axis == axis
             ]

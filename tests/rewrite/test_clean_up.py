@@ -1,0 +1,101 @@
+"""The rewrites within one thread: what each does, and where it must hold back."""
+
+import numpy as np
+import pytest
+from sources import X, cuda, done, floats, kernel, left_alone, result_of, rewritten, sites
+
+LAUNCH = {"block": 64, "grid": 64, "args": {"n": 100}}
+BUFFERS = "const float* in, float* out, int n"
+
+
+def applied(name, *lines, parameters=BUFFERS, **options):
+    text, _ = rewritten(kernel(parameters, X, *lines), passes=[name], **LAUNCH, **options)
+    return text[text.index("__global__") :]
+
+
+def declined(name, *lines, parameters=BUFFERS, **options):
+    return left_alone(kernel(parameters, X, *lines), passes=[name], **LAUNCH, **options)
+
+
+def test_integers_are_folded_and_floats_are_not():
+    text = applied("fold", "int one = 3 - 2;", "out[x * one + 0] = in[x] + 0.0f;")
+    assert "out[x] = in[x] + 0.0f;" in text
+
+
+def test_a_repeated_index_is_worked_out_once():
+    assert applied("cse", "out[x * n + 7] = in[x * n + 7];").count("x * n") == 1
+
+
+def test_dead_loads_go_and_atomics_stay():
+    text = applied("dce", "float unused = in[x]; float old = atomicAdd(out, 1.0f);")
+    assert "in[" not in text
+    assert "atomicAdd" in text
+
+
+def test_a_load_is_hoisted_only_if_the_loop_runs():
+    text = applied("hoist", "float s = 0; for (int i = 0; i < n; i++) s += in[x] * i; out[x] = s;")
+    assert text.index("in[x]") < text.index("for (")
+    nothing = np.zeros(0, np.float32)
+    assert not result_of(text, "out", 1, 64, **{"in": nothing}, out=floats(64), n=0).any()
+
+
+def test_a_stored_value_is_not_read_back():
+    assert applied("forward", "out[x] = in[x] * 2; out[x + 4096] = out[x] + in[x];").count("in[x]") == 1
+
+
+def test_a_load_is_not_forwarded_past_a_store_that_may_overlap():
+    line = "float first = in[x]; out[x] = first + 1; out[x + 4096] = in[x];"
+    assert applied("forward", line).count("in[x]") == 1
+    assert "none of these passes" in declined("forward", line, may_alias=[("in", "out")])
+
+
+def test_a_load_is_not_forwarded_past_a_barrier():
+    lines = (
+        "__shared__ float tile[64]; int t = threadIdx.x; tile[t] = in[x]; __syncthreads();",
+        "float first = tile[63 - t]; __syncthreads(); tile[t] = first + 1; __syncthreads();",
+        "out[x] = tile[63 - t];",
+    )
+    assert "none of these passes" in declined("forward", *lines)
+
+
+def test_a_short_loop_is_written_out():
+    text = applied("unroll", "float s = 0; for (int i = 0; i < 3; i++) s += in[x + i]; out[x] = s;")
+    assert "for (" not in text
+    assert text.count("in[") == 3
+
+
+SUM = "for (int i = 0; i < n; i++) out[x] += in[i * 4096 + x];"
+
+
+@pytest.mark.parametrize("trips", [0, 1, 5])
+def test_an_accumulator_stays_in_a_register(trips):
+    text, report = rewritten(kernel(BUFFERS, X, SUM), **LAUNCH)
+    assert ("registers", "out") in done(report)
+    rows, start = floats(5, 4096), floats(64)
+    got = result_of(text, "out", 1, 64, **{"in": rows}, out=start.copy(), n=trips)
+    np.testing.assert_array_equal(got, start + rows[:trips, :64].sum(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("host", "may_alias"), [("", [("in", "out")]), ("} void host(float* p) { k<<<64, 64>>>(p, p, 100);", [])]
+)
+def test_an_accumulator_that_the_loop_may_read_by_another_name_is_still_stored(host, may_alias):
+    text = applied("registers", SUM, host, may_alias=may_alias)
+    assert [site.requests for site in sites(cuda(text), **LAUNCH) if site.kind == "store"] == [128 * 100]
+
+
+def test_a_row_that_is_read_again_is_kept():
+
+    lines = "float s = 0; for (int j = 0; j < n; j++) for (int i = 0; i < 8; i++) s += in[x * 8 + i] * j; out[x] = s;"
+    loads = (site for site in sites(cuda(applied("registers", lines)), **LAUNCH) if site.buffer == "in")
+    assert sum(site.requests for site in loads) == 128 * 8
+
+
+def test_only_buffers_that_nothing_writes_take_the_read_only_path():
+    parameters, line = "float* in, float* out, int n", "out[x] = in[x];"
+    assert "k(const float* __restrict__ in," in applied("readonly", line, parameters=parameters)
+    assert "none of these passes" in declined("readonly", line, parameters=parameters, may_alias=[("in", "out")])
+
+
+def test_a_buffer_that_is_declared_const_and_written_is_left_alone():
+    assert "casts the `const`" in declined("readonly", "((float*)in)[x] = 1; out[x] = in[x];")
