@@ -1,3 +1,22 @@
 """How large an input may be. docs/limits.md lists these, and a test holds the two together."""
 
+import sys
+
+SOURCE_BYTES = 8 << 20
+DESCRIPTOR_BYTES = 64 << 20  # JSON and IR text
+MOST_OPS = 100_000
+MOST_OPERANDS = 2_000_000  # the nodes of a kernel's expressions, with calls written out
+DEEPEST_BLOCK = 200
+DEEPEST_EXPRESSION = 500
+MOST_INLINED = 300_000  # statements and expressions that a reader meets in called functions
+MOST_STEPS = 20_000_000  # of the simulator, for each batch of blocks
 MOST_TRIPS = 1 << 20  # of one loop, each time that it is entered
+BUFFER_BYTES = 4 << 30  # that are touched, or handed back, of one buffer
+
+INLINES_TOO_MUCH = f"the functions that it calls come to more than {MOST_INLINED:,} statements and expressions"
+# Every stage recurses, with up to a dozen frames for a level. This many still fit a stack of 8 MB.
+_FRAMES = 10_000
+
+
+def allow_deep_nesting() -> None:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))

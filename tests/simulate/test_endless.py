@@ -3,9 +3,9 @@
 import pytest
 from simulate.kernels import kernel, launch
 
+from warpwise.limits import MOST_STEPS
 from warpwise.simulate.faults import FaultKind
 from warpwise.simulate.run import simulate
-from warpwise.simulate.setting import DEFAULT_FUEL
 
 
 def run(loop, **options):
@@ -30,7 +30,7 @@ def run(loop, **options):
 def test_an_endless_loop_is_named_long_before_the_fuel_runs_out(loop):
     done = run(loop)
     assert (done.fault.kind, done.fault.lines) == (FaultKind.OUT_OF_FUEL, (3,))
-    assert done.steps < DEFAULT_FUEL / 100
+    assert done.steps < MOST_STEPS / 100
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Barrier, Op
 from warpwise.ir.types import Array, Foreign, Scalar, Struct, Type, Vector
 from warpwise.ir.walk import operands, regions, results
+from warpwise.limits import BUFFER_BYTES, MOST_STEPS
 from warpwise.simulate.batch import Batch, Integers, coordinates, lanes_per_block
 from warpwise.simulate.expressions import key_of
 from warpwise.simulate.faults import Fault, FaultKind, Stop
@@ -26,7 +27,7 @@ from warpwise.simulate.influence import Source
 from warpwise.simulate.machine import Machine
 from warpwise.simulate.memory import Memory, View
 from warpwise.simulate.program import Program
-from warpwise.simulate.setting import DEFAULT_FUEL, Setting
+from warpwise.simulate.setting import Setting
 from warpwise.simulate.sites import lane_dtype
 from warpwise.simulate.storage import Footprint, PagedStorage
 from warpwise.simulate.tally import Count
@@ -35,7 +36,6 @@ Progress = Callable[[int, int], None]
 
 _BATCH_LANES = 1 << 15
 _BATCH_BYTES = 1 << 25  # of shared and private memory
-_LARGEST_ARRAY = 1 << 32  # bytes
 
 
 def simulate(
@@ -45,13 +45,13 @@ def simulate(
     blocks: Sequence[int] | None = None,
     count: bool = False,
     seed: int = 0,
-    fuel: int = DEFAULT_FUEL,
+    fuel: int = MOST_STEPS,
     stop_at_race: bool = True,
     progress: Progress | None = None,
 ) -> Run:
     """Runs the launch, or only the `blocks` with these linear ids, until it ends or faults.
 
-    `fuel` bounds the work on each batch of blocks; the default lasts up to a minute. `seed` picks the contents
+    `fuel` bounds the work on each batch of blocks; the default lasts up to half a minute. `seed` picks the contents
     of buffers that come without. `progress` hears how many blocks are done, and of how many.
     """
     setting = Setting(blocks=blocks, count=count, seed=seed, fuel=fuel, stop_at_race=stop_at_race)
@@ -116,7 +116,7 @@ class Run:
         view = self._view(name)
         dtype = _dtype(view.binding.element_type)
         length = -(-_paged(view).extent() // dtype.itemsize) if view.size is None else view.size // dtype.itemsize
-        if length * dtype.itemsize > _LARGEST_ARRAY:
+        if length * dtype.itemsize > BUFFER_BYTES:
             raise WarpwiseError(f"`{name}` has {length} elements, which is too many to hold")
         return _paged(view).bytes(length * dtype.itemsize).view(dtype.base).reshape(length, *dtype.shape)
 

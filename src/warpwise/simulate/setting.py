@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from warpwise.ir.types import Type
+from warpwise.limits import MOST_STEPS
 from warpwise.simulate.contents import Filling
-
-DEFAULT_FUEL = 20_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +16,7 @@ class Setting:
     count: bool = False
     seed: int = 0
     filling: Filling = Filling.SMALL
-    fuel: int = DEFAULT_FUEL  # steps, for each batch
+    fuel: int = MOST_STEPS  # steps, for each batch
     patience: int | None = None  # the steps after which loops are cut short, to get to what follows them
     stop_at_race: bool = True
     aliases: Mapping[str, str] = field(default_factory=dict)  # a buffer, and the one whose memory it shares

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from warpwise.limits import BUFFER_BYTES
 from warpwise.simulate.batch import Batch, Integers, Threads
 from warpwise.simulate.contents import PAGE, Contents
 from warpwise.simulate.faults import FaultKind, Stop
 
 _TABLED_PAGES = 1 << 22  # those beyond are looked up in a dictionary
 _PAGES_AHEAD = 4
-_LARGEST_STORAGE = 1 << 32  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ class Storage(ABC):
     def _reserve(self, positions: int) -> None:
         if positions <= self._capacity:
             return
-        if positions * self.cell_size > _LARGEST_STORAGE:
+        if positions * self.cell_size > BUFFER_BYTES:
             raise Stop(FaultKind.CANNOT_RUN, "the kernel touches too much memory to simulate")
         self._capacity = max(positions, 2 * self._capacity)
         for name, old in self.columns.items():

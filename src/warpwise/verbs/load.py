@@ -8,8 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from warpwise.errors import WarpwiseError
+from warpwise import limits
+from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.ir.kernel import KernelDescriptor
+from warpwise.ir.size import require_within_limits
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.verbs.arguments import Argument, Examples
 
@@ -30,14 +32,34 @@ def load(
 
         return read_live(path)
     file = Path(path)
+    most = limits.DESCRIPTOR_BYTES if LANGUAGES.get(file.suffix.lower()) in ("vyre", "ir") else limits.SOURCE_BYTES
     try:
-        contents = file.read_bytes()
+        with file.open("rb") as stream:
+            contents = stream.read(most + 1)
     except OSError as error:
         raise WarpwiseError(f"cannot read {file}: {error.strerror}") from None
+    if len(contents) > most:
+        raise WarpwiseError(f"{file} is larger than the limit of {most >> 20} MiB")
     return read(file, contents, [Path(folder) for folder in include_dirs], defines)
 
 
 def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> SourceFile:
+    limits.allow_deep_nesting()
+    return _within_limits(_by_language(path, contents, include_dirs, defines))
+
+
+def _within_limits(file: SourceFile) -> SourceFile:
+    kernels, skipped = [], list(file.skipped)
+    for kernel in file.kernels:
+        try:
+            require_within_limits(kernel.descriptor)
+            kernels.append(kernel)
+        except Unsupported as excess:
+            skipped.append(Skipped(kernel.descriptor.name, str(file.path), excess.line, excess.reason))
+    return replace(file, kernels=tuple(kernels), skipped=tuple(skipped))
+
+
+def _by_language(path: Path, contents: bytes, include_dirs: Sequence[Path], defines: Sequence[str]) -> SourceFile:
     # Each reader is imported when it is needed: libclang alone is 60 MB.
     match LANGUAGES.get(path.suffix.lower()):
         case "cuda" | "opencl":
@@ -62,6 +84,7 @@ def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines
             from warpwise.ir.verify import verify
 
             kernel = from_text(contents.decode("utf-8-sig", "replace"))
+            require_within_limits(kernel)
             verify(kernel)
             return SourceFile(path, contents, (SourceKernel(kernel),))
     raise WarpwiseError(f"cannot tell the language of {path}: its name must end in {', '.join(LANGUAGES)}")
@@ -79,8 +102,9 @@ def _joined(file: SourceFile, embedded: SourceFile) -> SourceFile:
 
 def as_file(source: Source, args: Mapping[str, Argument] | None = None) -> SourceFile:
     """Kernels that take their types from their arguments are read for these."""
+    limits.allow_deep_nesting()
     if isinstance(source, KernelDescriptor):
-        return SourceFile(Path(f"{source.name}.ir"), b"", (SourceKernel(source),))
+        return _within_limits(SourceFile(Path(f"{source.name}.ir"), b"", (SourceKernel(source),)))
     file = source if isinstance(source, SourceFile) else load(source)
     return replace(file.specialize(Examples(args)), specialize=None) if file.specialize and args else file
 

@@ -63,6 +63,7 @@ class Context:
     constants: Constants
     frame: Frame
     outside: Callable[[Context, Node], Place]  # finds what a name means that the current function does not declare
+    inlined: int = 0  # how many statements and expressions of called functions have been read
     flow: Flow = field(default_factory=Flow)
     buffers: Buffers = field(default_factory=Buffers)
     functions: dict[Node, Function | None] = field(default_factory=dict)

@@ -11,6 +11,7 @@ from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Opaque
 from warpwise.ir.types import BOOL, I32, LANE_NAMES, Scalar, Type, Vector
+from warpwise.limits import INLINES_TOO_MUCH, MOST_INLINED
 from warpwise.read.cuda import calls, closures, initializers, opencl, operations, places
 from warpwise.read.cuda.buffers import flattened
 from warpwise.read.cuda.categories import STEPS, adjusted_type, is_assignment, is_lvalue, is_true_array
@@ -52,6 +53,9 @@ _TEXT = Unusable("a string is used other than by `printf`, which is not supporte
 def located(context: Context, node: Node) -> Iterator[None]:
     """Gives the node's line to a refusal that has none."""
     try:
+        context.inlined += bool(context.frame.calls)
+        if context.inlined > MOST_INLINED:
+            raise Unsupported(INLINES_TOO_MUCH)
         yield
     except Unsupported as refusal:
         raise Unsupported(refusal.reason, refusal.line or context.span(node).line) from None
@@ -321,8 +325,10 @@ def _overlaid(context: Context, whole: Place, access: Node) -> Place:
     holder = access.operands[0].type if access.operands else context.frame.function.scopes[-1].type
     holder = holder.get_pointee() if is_kind_of_pointer(holder) else holder
     storage, bits = places.part(context, whole, OVERLAY), holder.get_offset(access.name)
+    if bits < 0 and access.referenced.scopes[-1].cursor == holder.get_declaration():  # it has no name
+        bits = access.referenced.cursor.get_field_offsetof()
     if not isinstance(storage, Memory) or bits < 0:
-        raise Unsupported(f"this use of `{access.name}`, a member of a union, is not supported")
+        raise Unsupported("this use of a member of a union is not supported")
     start = context.buffers.first_element(storage)
     return Memory(type_of(access), context.buffers.advance(start, build.const(min(bits, 1)), bits // 8))
 

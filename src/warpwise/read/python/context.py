@@ -16,6 +16,7 @@ from warpwise.ir.exprs import Apply, Call, Const, Expr
 from warpwise.ir.kernel import BindingSlot
 from warpwise.ir.ops import Exit, Span
 from warpwise.ir.types import Struct
+from warpwise.limits import INLINES_TOO_MUCH, MOST_INLINED
 from warpwise.read.python.arguments import ArgumentType
 from warpwise.read.python.flow import Flow
 from warpwise.read.python.provenance import Provenance
@@ -54,6 +55,7 @@ class Context:
         self.bindings: list[BindingSlot] = []
         self.loop_types: dict[Hashable, LoopTypes] = {}
         self._slots: dict[Hashable, int] = {}
+        self._inlined = 0
 
     @property
     def frame(self) -> Frame:
@@ -65,6 +67,9 @@ class Context:
     @contextmanager
     def located(self, node: ast.expr | ast.stmt) -> Iterator[None]:
         try:
+            self._inlined += len(self.frames) > 1
+            if self._inlined > MOST_INLINED:
+                raise Unsupported(INLINES_TOO_MUCH)
             yield
         except Unsupported as error:
             raise error if error.line else type(error)(error.reason, self.span(node).line) from None
