@@ -140,3 +140,15 @@ def test_a_grid_that_nothing_bounds_makes_its_matrix_square(tmp_path):
             for (int row = 0; row < 64; row++) c[(blockIdx.y * 64 + row) * n + blockIdx.x * 128 + threadIdx.x] = 0;
         }""")
     assert warpwise.audit(path, block=128).kernels[0].launch.grid == (32, 64, 1)
+
+
+@pytest.mark.parametrize(
+    ("use", "is_fixed"),
+    [
+        ("void (*chosen)(float*, float*, int) = k;", True),
+        ("k<<<1, 1>>>(0, 0, 1); cudaFuncSetCacheConfig(k, 0);", False),
+        ("Unknown u; k<<<1, 1>>>(u.a, u.b, 1);", False),
+    ],
+)
+def test_a_pointer_to_the_kernel_fixes_its_parameters(use, is_fixed):
+    assert only_kernel(f"{KERNEL}void host() {{ {use} }}").placement.redeclared == is_fixed

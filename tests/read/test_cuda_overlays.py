@@ -9,6 +9,7 @@ TYPES = """
 union Bits { float f; int i; __device__ int exponent() const { return i >> 23; } };
 union Packed { struct { short low, high; }; int both; };
 union Quad { int4 all; int each[4]; };
+struct Nested { int tag; union { int all; struct { short low, high; }; }; };
 struct Tagged { int tag; union { int2 pair; unsigned char bytes[8]; }; };"""
 
 
@@ -20,6 +21,7 @@ struct Tagged { int tag; union { int2 pair; unsigned char bytes[8]; }; };"""
         ("Quad q; q.all = ((const int4*)in)[1]; for (int i = 0; i < 3; i++) out[i] = q.each[3 - i];", [49, 36, 25]),
         ("Quad* q = (Quad*)out; q[1] = *(const Quad*)in; q->each[n - 4] = q[1].all.w;", [0, 9, 0, 0, 0, 1, 4, 9]),
         ("Tagged t; t.tag = 2; t.pair = make_int2(1, 0x700); out[0] = t.tag; out[1] = t.bytes[n];", [2, 7]),
+        ("Nested v; v.tag = 1; v.all = 0x30002; out[0] = v.high; out[1] = v.low; out[2] = v.tag;", [3, 2, 1]),
         ("__shared__ Packed p[2]; p[1].both = 0x30002; out[0] = p[1].low; out[1] = (p + 1)->high;", [2, 3]),
         ("out[0] = ((const char*)in)[4 * n]; out[1] = in[2];", [25, 4]),
         ("int own[2][2] = {{1, 2}, {3, 0x50004}}; out[0] = ((short*)own[1])[n - 2]; out[1] = own[0][1];", [5, 2]),

@@ -42,7 +42,7 @@ class Placement:
     body: ByteRange  # from `{` to just after `}`
     # Where each pointer parameter's declaration starts, and where its name does. Only those written as `T* name`.
     pointers: Mapping[str, ByteRange] = field(default_factory=dict)
-    redeclared: bool = False  # there is a prototype too, here or in a header, so parameter types must stay
+    redeclared: bool = False  # a prototype or a function pointer has its type too, so parameter types must stay
     comments: tuple[Comment, ...] = ()  # those in the body
     # The macros and named constants whose values were read into the kernel, as C++ conditions that hold while
     # they are unchanged: `RADIUS == 32`.

@@ -127,7 +127,9 @@ class Signature:
     def _changed_list(self, added: dict[str, str]) -> list[Edit]:
         """A parameter that keeps its name keeps its place. New ones go last."""
         if self._placement.redeclared:
-            raise Unsupported(f"`{self._original.name}` has a prototype too, so its parameters cannot change")
+            raise Unsupported(
+                f"`{self._original.name}` has a prototype or a pointer to it, so its parameters must stay"
+            )
         texts: dict[_Parameter, str | None] = {}
         for name in self._dropped:
             if (declaration := self._declaration(name)) is None or _root(name) != name:

@@ -43,6 +43,11 @@ class Launches:
         mentions = self._host.mentions.of_function(kernel)
         return tuple(self._launch(kernel, mention) for mention in mentions if mention.call or not _is_query(mention))
 
+    def may_take_address(self, kernel: Node) -> bool:
+        mentions = self._host.mentions.of_function(kernel)
+        unlaunched = (each for each in mentions if not each.call and not _is_query(each))
+        return any(each.where.file != self._unit.file or each.where.start not in self._sites for each in unlaunched)
+
     def lost(self, kernel: Node, mentions: Sequence[Mention]) -> tuple[FoundLaunch, ...]:
         """Of an instantiation that shows only in another parse, in which those mentions were found."""
         found = []

@@ -84,10 +84,15 @@ def _rank(outcome: Outcome) -> int:
 
 
 def _among_others(outcome: Outcome) -> Outcome:
-    """The other files that include it may launch it in any way."""
-    return (
-        replace(outcome, launches=(*outcome.launches, FoundLaunch(0))) if isinstance(outcome, SourceKernel) else outcome
-    )
+    """The other files that include it may use it in any way."""
+    if isinstance(outcome, Skipped):
+        return outcome
+    return _with_fixed_type(replace(outcome, launches=(*outcome.launches, FoundLaunch(0))))
+
+
+def _with_fixed_type(kernel: SourceKernel) -> SourceKernel:
+    """A pointer to it would not take a kernel whose parameters have gained `const`."""
+    return replace(kernel, placement=kernel.placement and replace(kernel.placement, redeclared=True))
 
 
 class _Reading:
@@ -121,7 +126,8 @@ class _Reading:
             return self._skipped(node, name, "it is nested too deeply")
         if unit not in self._launches:
             self._launches[unit] = Launches(unit)
-        return replace(kernel, launches=self._launches[unit].of(node))
+        kernel = replace(kernel, launches=self._launches[unit].of(node))
+        return _with_fixed_type(kernel) if self._launches[unit].may_take_address(node) else kernel
 
     def _skipped(self, node: Node, name: str, reason: str, line: int | None = None) -> Skipped:
         return Skipped(name, str(self._path), line or self._unit.main.line(node.location.start), reason)
