@@ -14,6 +14,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 from warpwise.analysis.loops import Counted, as_for, counted, inductions
@@ -57,12 +58,22 @@ class Compound:
     type: Type
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Unknown:
     meaning: Leaf | Compound
     range: Range
-    leaves: frozenset[Leaf]
     unwrapped: Polynomial
+    parts: tuple[Unknown, ...] = ()  # that it is computed from
+
+    @cached_property
+    def leaves(self) -> frozenset[Leaf]:
+        """Only on demand: each step of a long sum depends on all the loads before it."""
+        pending: list[Unknown] = [self]
+        seen = set(pending)
+        for unknown in pending:
+            pending += (fresh := [part for part in unknown.parts if part not in seen])
+            seen.update(fresh)
+        return frozenset(each.meaning for each in seen if not isinstance(each.meaning, Compound))
 
 
 class Forms:
@@ -332,7 +343,7 @@ class Forms:
             return Polynomial.number(limits[0])
         self._numbers[leaf] = len(self.unknowns)
         form = Polynomial.unknown(len(self.unknowns))
-        self.unknowns.append(Unknown(leaf, limits, frozenset([leaf]), form))
+        self.unknowns.append(Unknown(leaf, limits, form))
         return form
 
     def _leaf_range(self, leaf: Var | Builtin | Length) -> Range:
@@ -350,10 +361,10 @@ class Forms:
         meaning = Compound(operator, operands, type)
         if meaning not in self._numbers:
             self._numbers[meaning] = len(self.unknowns)
-            leaves = frozenset[Leaf]().union(*map(self.leaves, operands))
+            parts = tuple(self.unknowns[number] for operand in operands for number in operand.unknowns)
             plain = self.unwrapped(operands[0]) if operator is None else Polynomial.unknown(len(self.unknowns))
             limits = _result_range(operator, [self.range(operand) for operand in operands], type)
-            self.unknowns.append(Unknown(meaning, limits, leaves, plain))
+            self.unknowns.append(Unknown(meaning, limits, plain, parts))
         return Polynomial.unknown(self._numbers[meaning])
 
 

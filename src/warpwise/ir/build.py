@@ -126,7 +126,10 @@ def any_of(conditions: Iterable[Expr]) -> Expr:
 
 def extreme(operator: Operator, values: Iterable[Expr]) -> Expr:
     """The MIN or the MAX of them all."""
-    return reduce(lambda left, right: binary(operator, left, right), dict.fromkeys(values))
+    distinct = list(dict.fromkeys(values))
+    if (half := len(distinct) // 2) > 4:  # a chain of thousands would be too deep for every later stage
+        distinct = [extreme(operator, distinct[:half]), extreme(operator, distinct[half:])]
+    return reduce(lambda left, right: binary(operator, left, right), distinct)
 
 
 def negate(condition: Expr) -> Expr:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warpwise.ir import build
-from warpwise.ir.effects import effects, may_fault
+from warpwise.ir.effects import effects, escapes_from, may_fault
 from warpwise.ir.exprs import Expr, Var
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.ops import Exit, If, Let, Loop, Op, Region
 from warpwise.ir.walk import expand, regions
+
+# Each guard nests all that follows it. Later jumps stay as they are.
+_DEEPEST = 24
 
 
 def jumps_to_guards(kernel: KernelDescriptor) -> KernelDescriptor:
@@ -28,26 +31,26 @@ def _merged(op: Op) -> Op:
     return op
 
 
-def _without(jump: Exit, region: Region) -> Region:
+def _without(jump: Exit, region: Region, depth: int = 0) -> Region:
     """For a region from whose end the thread goes where `jump` would take it."""
     if region.exit is jump:
         region = replace(region, exit=Exit.YIELD)
-    if region.exit is not Exit.YIELD:
+    if region.exit is not Exit.YIELD or depth == _DEEPEST:
         return region
     for at, op in enumerate(region.ops):
-        if not isinstance(op, If):
+        if not isinstance(op, If) or not escapes_from(op):
             continue
         rest = replace(region, ops=region.ops[at + 1 :])
         if not rest.ops and region.values == op.results:
-            then, otherwise = (_without(jump, side) for side in regions(op))
+            then, otherwise = (_without(jump, side, depth + 1) for side in regions(op))
             return replace(region, ops=(*region.ops[:at], replace(op, then=then, otherwise=otherwise)))
         if {op.then.exit, op.otherwise.exit} == {jump, Exit.YIELD} and not effects(rest.ops).convergent:
-            guard = _guard(jump, op, rest)
+            guard = _guard(jump, op, rest, depth + 1)
             return Region((*region.ops[:at], guard), guard.results)
     return region
 
 
-def _guard(jump: Exit, op: If, rest: Region) -> If:
+def _guard(jump: Exit, op: If, rest: Region, depth: int) -> If:
     condition: Expr = op.condition
     staying, leaving = regions(op)
     if staying.exit is jump:
@@ -55,4 +58,4 @@ def _guard(jump: Exit, op: If, rest: Region) -> If:
     handed_on = (Let(result, value, span=op.span) for result, value in zip(op.results, staying.values, strict=True))
     then = replace(rest, ops=(*staying.ops, *handed_on, *rest.ops))
     results = tuple(Var(value.type, value.name if isinstance(value, Var) else None) for value in rest.values)
-    return If(condition, _without(jump, then), _without(jump, leaving), results, span=op.span)
+    return If(condition, _without(jump, then, depth), _without(jump, leaving, depth), results, span=op.span)

@@ -76,10 +76,13 @@ class Windows:
                 whole = load.result.type.size <= forms.kernel.layout(load.address).type.size
                 if whole and is_expressible(forms, base, self._known) and self._is_dense(local):
                     groups[base].append(Member(load, path, local))
+        order = {member.load: at for members in groups.values() for at, member in enumerate(members)}
         for base, members in groups.items():
             for low, high, run in self._without_gaps(members):
                 if (reads := sum(runs_per_thread(forms, member.path) for member in run)) >= REREAD:
-                    yield Window(binding, base, low, high - low + 1, tuple(sorted(run, key=members.index)), reads)
+                    yield Window(
+                        binding, base, low, high - low + 1, tuple(sorted(run, key=lambda m: order[m.load])), reads
+                    )
 
     def cells_read(self, window: Window) -> tuple[Expr, Expr]:
         """The first cell that a thread of the block reads, and the one after the last. If none, they are in reverse."""
@@ -108,7 +111,8 @@ class Windows:
         for member in sorted(members, key=lambda member: self._forms.range(member.local)):
             low, high = self._forms.range(member.local)
             if runs and low <= runs[-1][1] + 1:
-                runs[-1] = runs[-1][0], max(high, runs[-1][1]), [*runs[-1][2], member]
+                runs[-1][2].append(member)
+                runs[-1] = runs[-1][0], max(high, runs[-1][1]), runs[-1][2]
             else:
                 runs.append((low, high, [member]))
         return runs
