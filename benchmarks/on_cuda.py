@@ -1,4 +1,4 @@
-"""Builds CUDA files with nvcc, and runs and times them through CuPy."""
+"""The GPU benchmark's back end for NVIDIA cards: it builds with nvcc, and runs and times through CuPy."""
 
 import ctypes
 import hashlib
@@ -26,7 +26,13 @@ extern "C" int entry(dim3* shape, void** args) {{
 _SECONDS_PER_TIMING, _ROUNDS = 0.02, 5
 
 
-def build(source: str, kernel: str, folder: Path, architecture: str, contract: bool) -> Path:
+def card() -> str:
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+
+
+def build(source: str, kernel: str, folder: Path, contract: bool) -> Path:
     """Without `contract`, no multiplication and addition become one FMA, so that bits can be compared."""
     has_launcher = re.search(rf"\b{kernel}_launch\b", source)
     call = (
@@ -36,12 +42,40 @@ def build(source: str, kernel: str, folder: Path, architecture: str, contract: b
     )
     path = folder / f"{kernel}_{hashlib.sha256(f'{source}{contract}'.encode()).hexdigest()[:12]}.cu"
     path.write_text(source + _ENTRY.format(call=call))
-    flags = ["-O3", f"-arch={architecture}", f"-fmad={str(contract).lower()}", "-shared", "-Xcompiler", "-fPIC"]
+    flags = ["-O3", "-arch=native", f"-fmad={str(contract).lower()}", "-shared", "-Xcompiler", "-fPIC"]
     subprocess.run(["nvcc", *flags, path, "-o", path.with_suffix(".so")], check=True)
     return path.with_suffix(".so")
 
 
-def launcher(library: Path, grid: tuple, block: tuple, arguments: list):
+def upload(array: np.ndarray):
+    import cupy
+
+    return cupy.asarray(array)
+
+
+def run(library: Path, grid: tuple, block: tuple, arguments: dict) -> None:
+    _launcher(library, grid, block, [*arguments.values()])()
+
+
+def time(library: Path, grid: tuple, block: tuple, arguments: dict) -> float:
+    return _seconds(_launcher(library, grid, block, [*arguments.values()]))
+
+
+def ceiling(case, size: tuple, arguments: dict) -> tuple[str, float]:
+    """cuBLAS in FP32 for a product of matrices; else a device copy that moves as many bytes as the buffers hold."""
+    import cupy
+
+    buffers = [arg for arg in arguments.values() if arg.ndim]
+    if case.name == "matmul":  # CuPy leaves TF32 off unless CUPY_TF32 is set
+        m, n, k = size
+        a, b, c = (buffer.reshape(shape) for buffer, shape in zip(buffers, ((m, k), (k, n), (m, n)), strict=True))
+        return "cuBLAS", _seconds(lambda: cupy.matmul(a, b, out=c))
+    source = cupy.zeros(sum(buffer.nbytes for buffer in buffers) // 2, np.uint8)
+    target = cupy.empty_like(source)
+    return "copy", _seconds(lambda: target.data.copy_from_device_async(source.data, source.nbytes))
+
+
+def _launcher(library: Path, grid: tuple, block: tuple, arguments: list):
     """A function that launches once. `arguments` are CuPy arrays and NumPy scalars."""
     entry = ctypes.CDLL(str(library)).entry
     shape = (ctypes.c_uint * 6)(*(*grid, 1, 1)[:3], *(*block, 1, 1)[:3])
@@ -55,7 +89,7 @@ def launcher(library: Path, grid: tuple, block: tuple, arguments: list):
     return launch
 
 
-def seconds(launch) -> float:
+def _seconds(launch) -> float:
     """By events, the median of a few batches."""
     import cupy
 

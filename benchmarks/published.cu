@@ -74,7 +74,7 @@ __global__ void registers_2d(const float* a, const float* b, float* c, int n) {
     for (int x = 0; x < 8; x++) c[(top + t / 16 * 8 + y) * n + left + t % 16 * 8 + x] = sum[y][x];
 }
 
-// A transpose, and the convolutions of the textbooks with nothing staged.
+// A transpose, and a short convolution that loses by staging.
 __global__ void transpose(const float* in, float* out, int n) {
   int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
   if (x < n && y < n) out[x * n + y] = in[y * n + x];
@@ -88,18 +88,3 @@ __global__ void five_taps(const float* in, const float* mask, float* out, int n)
     if (i + tap - 2 >= 0 && i + tap - 2 < n) sum += in[i + tap - 2] * mask[tap];
   out[i] = sum;
 }
-
-template <int SIDE> __device__ void convolve(const float* in, const float* mask, float* out, int n) {
-  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
-  if (x >= n || y >= n) return;
-  float sum = 0.0f;
-  for (int down = 0; down < SIDE; down++)
-    for (int across = 0; across < SIDE; across++) {
-      int row = y + down - SIDE / 2, col = x + across - SIDE / 2;
-      if (row >= 0 && row < n && col >= 0 && col < n) sum += in[row * n + col] * mask[down * SIDE + across];
-    }
-  out[y * n + x] = sum;
-}
-
-__global__ void mask_5x5(const float* in, const float* mask, float* out, int n) { convolve<5>(in, mask, out, n); }
-__global__ void mask_11x11(const float* in, const float* mask, float* out, int n) { convolve<11>(in, mask, out, n); }
