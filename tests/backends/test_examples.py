@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 from backends.devices import (
@@ -46,7 +47,7 @@ def test_every_example_has_a_launch():
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("how", ["plain", "optimized"])
+@pytest.mark.parametrize("how", ["plain", "optimized", "relaunched"])
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_example(name, how, backend):
     run(backend, name, how)
@@ -79,8 +80,9 @@ def oclgrind_says(cases):
     return done.stderr.decode().splitlines()
 
 
-def test_optimized_examples_are_clean_under_oclgrind():
-    cases = [(name, compile_on(device("opencl"), name, "optimized"), example(name).launch) for name in EXAMPLES]
+@pytest.mark.parametrize("how", ["optimized", "relaunched"])
+def test_optimized_examples_are_clean_under_oclgrind(how):
+    cases = [(name, compile_on(device("opencl"), name, how), example(name).launch) for name in EXAMPLES]
     assert oclgrind_says(cases) == [f"running {name}" for name in EXAMPLES]
 
 
@@ -95,7 +97,7 @@ def test_oclgrind_finds_a_missing_barrier():
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize(("name", "how"), [*((name, "optimized") for name in EXAMPLES), *PLACEMENTS])
+@pytest.mark.parametrize(("name", "how"), [*product(EXAMPLES, ["optimized", "relaunched"]), *PLACEMENTS])
 def test_nvrtc_builds_it_without_spills(name, how, architecture):
     need_nvrtc()
     done = rewritten(name, how)

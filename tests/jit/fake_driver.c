@@ -6,12 +6,12 @@
 typedef uint64_t word;
 void (*listener)(const char* what, word* values);
 static __thread int depth;
-static word events;
+static word handles;
 #define TELL(what, ...) (listener ? listener(what, (word[]){__VA_ARGS__}) : (void)0, depth ? 0 : 201 /* no context */)
 
 static int succeed(void) { return 0; }
 static int in_context(void) { return depth ? 0 : 201; }
-static int handle(word* made) { return *made = 64, 0; }
+static int handle(word* made) { return *made = ++handles, 0; }
 static int version(int* version) { return *version = 13000, 0; }
 static int device(int* device, int number) { return *device = number, number ? 101 : 0; }
 static int name(char* name) { return strcpy(name, "Fake H100"), 0; }
@@ -23,14 +23,14 @@ static int global(word* at, size_t* size) { return *at = (word)malloc(*size = 1 
 static int allocate(word* at, size_t size) { return *at = (word)malloc(size), TELL("allocate", *at); }
 static int release(word at) { return free((void*)at), TELL("free", at); }
 static int copy(word to, word from, size_t size) { return memcpy((void*)to, (void*)from, size), TELL("copy", to, from); }
-static int event(word* made) { return *made = ++events, in_context(); }
+static int event(word* made) { return *made = ++handles, in_context(); }
 static int record(word event, word stream) { return TELL("record", stream); }
 static int wait_for(word stream) { return TELL("wait", stream); }
 static int synchronize(word stream) { return TELL("synchronize", stream); }
 static int elapsed(float* milliseconds) { return *milliseconds = 1, in_context(); }
 static int launch(word f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared,
                   word stream, word parameters) {
-  return TELL("launch", stream, parameters);
+  return TELL("launch", stream, parameters, f);
 }
 
 static const struct { const char* name; void* function; } CALLS[] = {

@@ -50,7 +50,9 @@ def asked():
         if what == b"launch":
             pointers = ctypes.cast(values[1], ctypes.POINTER(ctypes.c_void_p))
             count = next(at for at in range(99) if not pointers[at])
-            calls.append(("launch", values[0], [ctypes.string_at(pointer, 8) for pointer in pointers[:count]]))
+            calls.append(
+                ("launch", values[0], [ctypes.string_at(pointer, 8) for pointer in pointers[:count]], values[2])
+            )
         else:
             calls.append((what.decode(), values[0]))
 
@@ -92,8 +94,22 @@ class TestCalls:
         for array, factor in given:
             kernel[1, 8](array, factor)
         assert steps(asked) == [("launch", 77)] * len(given)
-        for (array, factor), (_, _, parameters) in zip(given, asked, strict=True):
+        for (array, factor), (_, _, parameters, _) in zip(given, asked, strict=True):
             assert sorted(parameters) == sorted([word(array.address), word(factor), word(8)])
+
+    def test_each_call_decides_whether_the_original_must_run(self, asked):
+        kernel, memory = warpwise.jit(row_sums), whole(9000)
+        a, apart, inside = (Interfaced(each) for each in (memory[:8192].reshape(64, 128), whole(64), memory[8160:8224]))
+        for out in (apart, inside, apart):
+            kernel[1, 64](a, out)
+        rewritten, original, again = (call[3] for call in asked)
+        assert rewritten == again != original
+
+    def test_a_number_that_does_not_fit_is_refused_on_a_later_call(self):
+        kernel, x, y = warpwise.jit(SAXPY, allow=()), Interfaced(whole(8)), Interfaced(whole(8))
+        kernel[1, 8](2.0, x, 8, y)
+        with pytest.raises(WarpwiseError, match="n: i32"):
+            kernel[1, 8](2.0, x, 1 << 40, y)
 
     def test_strides_are_passed_on(self, asked):
         warpwise.jit(scale, allow=())[1, 8](x := Interfaced(whole(24)[1::3]), 2.0)

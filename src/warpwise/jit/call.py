@@ -18,7 +18,7 @@ from warpwise.jit.sources import Outlines, Source
 from warpwise.jit.split import SplitArray
 from warpwise.jit.typed import Typed
 from warpwise.read.python import launch_scalars, type_of
-from warpwise.runners.compiled import Compiled
+from warpwise.runners.compiled import Compiled, Shortcut
 from warpwise.runners.devices import open_device
 from warpwise.runners.module import DevicePointer
 from warpwise.verbs.arguments import Declared
@@ -61,7 +61,7 @@ class Call:
             _require_even(name, split)
         self._typed = typed = typist(outlines, splits)
         arrays = {name: each for name, each in outlines.items() if not isinstance(each, int | float | np.generic)}
-        self._sizes = launch_scalars(arrays) if source.knows_strides else {}
+        self._sizes: dict[str, Any] = launch_scalars(arrays) if source.knows_strides else {}
 
         flat = self._flattened(values)
         on_device = {name: value for name, value in flat.items() if isinstance(value, DeviceArray)}
@@ -75,34 +75,28 @@ class Call:
         self._stream = configuration.stream or next(iter(streams), DEFAULT_STREAM)
         self._other_streams = [stream for stream in streams if stream != self._stream]
         self._program: Program | None = None
+        self._shortcut: Shortcut | None = None
         self._joined: dict[Groups, Call] = {}
 
-    def launch(self, values: Sequence[Value], repeat: bool = False) -> Callable[[], None] | None:
-        """With `repeat`, it gives a quicker way to launch on the very same values again, if there is one."""
-        call, arguments = self._serving(values)
-        originals = {name: arguments[name] for name in call._copied}
-        call._complete(arguments)
+    def launch(self, values: Sequence[Value]) -> None:
         (grid, block, named_stream, _), stream = self._configuration, self._stream
         if self._other_streams:
             self._order((other, stream) for other in self._other_streams)
-        runner = (call._program or call._built(arguments)).runner
-        if repeat and self._is_all_on_device and not self._other_streams and isinstance(runner, Compiled):
-            bound = runner.bind(grid, block, arguments)
-            if bound:
-                bound(stream)
-                return partial(bound, stream)
-        runner.launch(grid, block, arguments, stream)
+        if self._program is None and self._is_all_on_device:
+            self.program(values)
+        if not (self._shortcut and self._shortcut(self._addresses(values), stream)):
+            call, given = self._serving(values)
+            arguments = call._completed(given)
+            (call._program or call._built(arguments)).runner.launch(grid, block, arguments, stream)
+            for name in call._copied:
+                if name in call._typed.written:
+                    given[name][...] = arguments[name]
         if self._other_streams and not named_stream:  # whoever names a stream also waits for it
             self._order((stream, other) for other in self._other_streams)
-        for name, original in originals.items():
-            if name in call._typed.written:
-                original[...] = arguments[name]
-        return None
 
     def program(self, values: Sequence[Value]) -> Program:
-        call, arguments = self._serving(values)
-        call._complete(arguments)
-        return call._program or call._built(arguments)
+        call, given = self._serving(values)
+        return call._program or call._built(call._completed(given))
 
     def request(self, arguments: Mapping[str, Any]) -> Request:
         grid, block, _, shared = self._configuration
@@ -125,9 +119,16 @@ class Call:
             flat |= {part: split[field] for field, part in parts.items()}
         return flat
 
-    def _complete(self, arguments: dict[str, Any]) -> None:
-        """Turns them into what a runner takes."""
-        arguments |= self._sizes
+    def _addresses(self, values: Sequence[Value]) -> dict[str, Any]:
+        given = self._flattened(values)
+        for name in self._reaches:
+            given[name] = given[name].address
+        given.update(self._sizes)
+        return given
+
+    def _completed(self, given: dict[str, Any]) -> dict[str, Any]:
+        """As a runner takes them."""
+        arguments = given | self._sizes
         for name, reach in self._reaches.items():
             arguments[name] = DevicePointer(arguments[name].address, reach)
         for name in self._copied:
@@ -136,10 +137,13 @@ class Call:
             passed = (b for b in self._typed.source.descriptor.bindings if b.origin is Origin.PARAMETER)
             size = next(binding.element_type.size for binding in passed if binding.name == group[0])
             arguments |= joined_arguments(arguments, group, size)
+        return arguments
 
     def _built(self, arguments: Mapping[str, Any]) -> Program:
-        self._program = self._builder.program(self.request(arguments))
-        return self._program
+        self._program = program = self._builder.program(self.request(arguments))
+        if self._is_all_on_device and isinstance(program.runner, Compiled):
+            self._shortcut = program.runner.shortcut(*self._configuration[:2], self._reaches)
+        return program
 
     def _order(self, pairs: Iterable[tuple[int, int]]) -> None:
         device = cast("CudaDevice", open_device(f"cuda:{self._gpu}"))

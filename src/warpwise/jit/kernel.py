@@ -1,4 +1,4 @@
-"""What `jit` gives. A call looks for the most specific thing that it has kept: a bound launch, a `Call`, a program."""
+"""What `jit` gives. It keeps a `Call` for each launch and set of shapes, and calls share their programs."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Shape = int | Sequence[int]
 _MOST_KEPT = 1024
+_NUMBERS = (int, float, np.generic)
 _LARGEST_I64 = I64.limits[1]
 
 
@@ -35,7 +36,6 @@ class JitKernel:
         self._source, self._builder = source, builder
         self._typed: dict[Hashable, Typed] = {}
         self._calls: dict[Hashable, Call] = {}
-        self._repeats: dict[Hashable, Callable[[], None]] = {}
         if isinstance(source, PythonFunction):
             update_wrapper(self, source.function, updated=())
             # As a dispatcher of Numba's has them, so that other kernels can call it and `load` can read it.
@@ -71,11 +71,7 @@ class JitKernel:
 
     def _launch(self, configuration: Configuration, *arguments: Any) -> None:
         values = self._adopted(arguments, configuration.stream)
-        exactly = (configuration, *map(_identity, values))
-        if repeat := self._repeats.get(exactly):
-            repeat()
-        elif repeat := self._call(configuration, values).launch(values, repeat=True):
-            _keep(self._repeats, exactly, repeat)
+        self._call(configuration, values).launch(values)
 
     def _prepared(self, configuration: Configuration, arguments: Sequence[Any]) -> tuple[Call, list[Value]]:
         values = self._adopted(arguments, configuration.stream)
@@ -86,7 +82,7 @@ class JitKernel:
         if len(arguments) != len(source.parameters):
             raise WarpwiseError(f"`{source.name}` takes ({', '.join(source.parameters)}); got {len(arguments)} values")
         if source.watches and not all(map(operator.call, tuple(source.watches.values()))):
-            for kept in (source.watches, self._typed, self._calls, self._repeats):
+            for kept in (source.watches, self._typed, self._calls):
                 kept.clear()
         values: list[Value] = []
         try:
@@ -99,7 +95,9 @@ class JitKernel:
     def _call(self, configuration: Configuration, values: Sequence[Value]) -> Call:
         key = (configuration, *map(_geometry, values))
         if (call := self._calls.get(key)) is None:
-            _keep(self._calls, key, call := Call(self._source, self._typed_for, self._builder, configuration, values))
+            if len(self._calls) >= _MOST_KEPT:
+                self._calls.clear()
+            call = self._calls[key] = Call(self._source, self._typed_for, self._builder, configuration, values)
         return call
 
     def _typed_for(self, outlines: Outlines, splits: Mapping[str, SplitArray]) -> Typed:
@@ -109,31 +107,14 @@ class JitKernel:
         return typed
 
 
-def _identity(value: Any) -> object:
-    """Equal only for values that give the same launch. Launches on host memory are never repeated."""
-    if isinstance(value, DeviceArray):
-        return value
-    if isinstance(value, np.ndarray):
-        return None
-    if isinstance(value, int | float | np.generic):
-        return type(value), value or repr(value)  # -0.0 equals 0.0
-    return value.dtype, value.shape, *value, *map(_identity, value.values())
-
-
 def _geometry(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.dtype, value.shape, value.strides, value.flags.writeable
     if isinstance(value, DeviceArray):
         return value[1:]
-    if isinstance(value, int | float | np.generic):
+    if isinstance(value, _NUMBERS):
         return np.uint64 if type(value) is int and value > _LARGEST_I64 else type(value)
     return value.dtype, value.shape, *value, *map(_geometry, value.values())
-
-
-def _keep(kept: dict[Hashable, Any], key: Hashable, value: Any) -> None:
-    if len(kept) >= _MOST_KEPT:
-        kept.clear()
-    kept[key] = value
 
 
 def _configured(grid: Any, block: Any, stream: Any = None, dynamic_shared: Any = 0) -> Configuration:

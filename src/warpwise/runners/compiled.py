@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import combinations
 from statistics import median
@@ -20,12 +19,14 @@ from warpwise.ir.exprs import Var, variables
 from warpwise.ir.interface import Interface, on_host
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Launch
-from warpwise.runners.module import Bound, DevicePointer, Memory, Module, address, padded
+from warpwise.runners.module import DevicePointer, Memory, Module, address, padded
 from warpwise.write.targets.describe import expression
 from warpwise.write.targets.manifest import Binding, Manifest, Part
 
 Argument = int | float | np.generic | NDArray[Any] | DevicePointer
 Arguments = Mapping[str, Argument]
+# Takes addresses and numbers by name, and a stream. False: nothing was queued, and `launch` must decide.
+Shortcut = Callable[[dict[str, Any], int], bool]
 
 
 class Built(msgspec.Struct, frozen=True):
@@ -75,15 +76,14 @@ class Compiled:
         """
         return self._run(grid, block, arguments, stream, 0)[0]
 
-    def bind(self, grid: Dim3, block: Dim3, arguments: Arguments) -> Bound | None:
-        """The same launch with all its checks done ahead, or None unless all that it needs is on the device."""
+    def shortcut(self, grid: Dim3, block: Dim3, lengths: Mapping[str, int]) -> Shortcut | None:
+        """For many launches on device buffers of these lengths in bytes. None if only `launch` serves this kernel.
+
+        The file's constant tables get their initial contents, so `launch` must not give them others meanwhile.
+        """
         if self._bundle.block not in (None, block):
             return None
-        with suppress(_Unfit):
-            return self._main.bind(grid, block, arguments, self._bundle.fallback is None)
-        with suppress(_Unfit):
-            return self._fallback.bind(grid, block, arguments, may_overlap=True) if self._fallback else None
-        return None
+        return self._main.shortcut(grid, block, lengths, may_overlap=self._bundle.fallback is None)
 
     def time_once(self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int = 0) -> float:
         """The seconds of one launch, which works on copies of what it writes."""
@@ -150,7 +150,8 @@ class _Launcher:
         self._buffers = list(dict.fromkeys([*taken, *parts, *(split.source for split in plan.splits)]))
 
     def _work_out(self, grid: Dim3, block: Dim3, values: tuple[Any, ...]) -> _Planned | None:
-        given = Launch(grid, block, dict(zip(self._inputs, values, strict=True)))
+        named = dict(zip(self._inputs, values, strict=True))
+        given = Launch(grid, block, {name: _number(name, named) for name in named})
         if min(*grid, *block) < 1:
             raise WarpwiseError(f"a grid of {grid} and a block of {block} make no launch")
         if (launch := self._interface.relaunch(given)) is None:
@@ -161,10 +162,46 @@ class _Launcher:
         counts = tuple(None if count is None else int(on_host(count, given)) for count in self._elements)
         return _Planned(launch.grid, launch.block, added, counts)
 
-    def _checked(
-        self, grid: Dim3, block: Dim3, arguments: Arguments, may_overlap: bool
-    ) -> tuple[_Planned, dict[str, Memory]]:
-        plan = self._manifest.host
+    def shortcut(self, grid: Dim3, block: Dim3, lengths: Mapping[str, int], may_overlap: bool) -> Shortcut | None:
+        manifest, plan, inputs = self._manifest, self._plan, self._inputs
+        passed = [binding for binding in manifest.bindings if binding.binding >= 0]
+        if any(b.name not in lengths or lengths[b.name] < (b.count or 0) * b.element_size for b in passed):
+            return None
+        if (
+            manifest.host.splits
+            or any(each.length_of for each in manifest.scalars)
+            or not (queue := self.module.queue())
+        ):
+            return None
+        names = [binding.name for binding in passed] + [scalar.name for scalar in manifest.scalars]
+        aligned = [(name, size) for name, size in manifest.host.aligned if name in lengths]
+        pairs = () if may_overlap else combinations((binding.name for binding in passed), 2)
+        apart = [(a, lengths[a], b, lengths[b]) for a, b in pairs if a in self.written or b in self.written]
+
+        def launch(given: dict[str, Any], stream: int) -> bool:
+            planned = plan(grid, block, tuple([given[name] for name in inputs]))
+            if planned is None or 0 in planned.grid:
+                return False
+            for name, size in aligned:
+                if given[name] % size:
+                    return False
+            for first, length, second, other_length in apart:
+                if -other_length < given[second] - given[first] < length:
+                    return False
+            if planned.scalars:
+                given = {**given, **planned.scalars}
+            try:
+                queue(planned.grid, planned.block, [given[name] for name in names], stream)
+            except (struct.error, OverflowError):
+                return False
+            return True
+
+        return launch
+
+    def run(
+        self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int, timings: int, may_overlap: bool
+    ) -> list[float]:
+        module, plan = self.module, self._manifest.host
         planned = self._plan(grid, block, tuple([_number(name, arguments) for name in self._inputs]))
         if planned is None:
             raise _Unfit("the launch is not of the kind that it was rewritten for")
@@ -173,22 +210,6 @@ class _Launcher:
             if isinstance(pointer := buffers.get(name), DevicePointer) and pointer.address % size:
                 raise _Unfit(f"`{name}` is not aligned to {size} bytes")
         self._require_apart(buffers, may_overlap and not plan.splits)
-        return planned, buffers
-
-    def bind(self, grid: Dim3, block: Dim3, arguments: Arguments, may_overlap: bool) -> Bound | None:
-        planned, buffers = self._checked(grid, block, arguments, may_overlap)
-        is_given = (binding.name in buffers for binding in self._manifest.bindings if binding.initial is not None)
-        if self._manifest.host.splits or 0 in planned.grid or any(is_given):
-            return None
-        memory = [self._bound(binding, buffers) for binding in self._manifest.bindings]
-        numbers = self._numbers({**arguments, **planned.scalars}, buffers)
-        return self.module.bind(planned.grid, planned.block, memory, numbers)
-
-    def run(
-        self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int, timings: int, may_overlap: bool
-    ) -> list[float]:
-        module, plan = self.module, self._manifest.host
-        planned, buffers = self._checked(grid, block, arguments, may_overlap)
         if 0 in planned.grid:
             return []
         made: list[tuple[Memory, int, Part]] = []

@@ -19,7 +19,7 @@ from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.runners.compiled import Built
 from warpwise.runners.device import Device, Unavailable
-from warpwise.runners.module import Bound, Bytes, DeviceFault, DevicePointer, Memory, Module
+from warpwise.runners.module import Bytes, DeviceFault, DevicePointer, Memory, Module, Queue, padded
 from warpwise.runners.nvrtc import build_cubin, load_nvrtc
 from warpwise.write.targets.cuda import write_cuda
 from warpwise.write.targets.manifest import Binding, Part
@@ -57,7 +57,7 @@ class CudaDevice(Device):
             raise Unavailable("no NVIDIA driver is installed") from None
         except DeviceFault as error:
             raise Unavailable(f"there is no NVIDIA GPU number {index}: {error}") from None
-        self.context = _ok(driver.cuDevicePrimaryCtxRetain(self._device))
+        self._context = _ok(driver.cuDevicePrimaryCtxRetain(self._device))
         self.name = _ok(driver.cuDeviceGetName(256, self._device)).split(b"\0")[0].decode()
         self.target = f"sm_{self._attribute('COMPUTE_CAPABILITY_MAJOR')}{self._attribute('COMPUTE_CAPABILITY_MINOR')}"
         self.texture_alignment = self._attribute("TEXTURE_ALIGNMENT")
@@ -70,7 +70,7 @@ class CudaDevice(Device):
 
     def __enter__(self) -> Any:
         """Makes the context current, without disturbing the caller's, and keeps other threads out."""
-        _ok(self.driver.cuCtxPushCurrent(self.context))
+        _ok(self.driver.cuCtxPushCurrent(self._context))
         self._lock.acquire()
         return self.driver
 
@@ -197,45 +197,38 @@ class _CudaModule(Module):
             untimed = driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
             self._tables_free = _ok(driver.cuEventCreate(untimed)) if self._tables else None
         self._most_texels = {b.name: device.most_texels(b) for b in manifest.bindings if b.kind == "texture"}
+        self._tables_are_initial = False
+        # The parameters' values stand in one block of memory, and the driver gets the address of each.
         passed = len(manifest.bindings) - len(self._tables)
         self._layout = struct.Struct(f"{passed}Q{self.numbers.size}s")
-        self._offsets = [*range(0, 8 * passed, 8), *(8 * passed + scalar.offset for scalar in manifest.scalars)]
-        self._values, self._addresses = self._parameters()
-        self._tables_are_initial = False
+        self._whole_layout = struct.Struct(f"@{passed}Q{self.numbers.format[1:]}")
+        self._values = (ctypes.c_uint64 * (self._layout.size // 8 + 1))()
+        offsets = [*range(0, 8 * passed, 8), *(8 * passed + scalar.offset for scalar in manifest.scalars)]
+        self._addresses = (ctypes.c_void_p * (len(offsets) + 1))(*(ctypes.addressof(self._values) + o for o in offsets))
 
-    def _parameters(self) -> tuple[Any, Any]:
-        """The values stand in one block of memory, and the driver gets the address of each."""
-        values = (ctypes.c_uint64 * (self._layout.size // 8 + 1))()
-        start = ctypes.addressof(values)
-        return values, (ctypes.c_void_p * (len(self._offsets) + 1))(*[start + offset for offset in self._offsets])
-
-    def bind(self, grid: Dim3, block: Dim3, memory: Sequence[Memory], numbers: bytes) -> Bound | None:
-        pairs = list(zip(self.manifest.bindings, memory, strict=True))
-        handles = [given.address for b, given in pairs if b.kind == "buffer" and isinstance(given, DevicePointer)]
-        tables = [b for b, _ in pairs if b.binding < 0 and b.initial is not None]
-        if len(handles) + len(tables) < len(pairs):
+    def queue(self) -> Queue | None:
+        bindings, device, pack = self.manifest.bindings, self._device, self._whole_layout.pack_into
+        tables = [binding for binding in bindings if binding.binding < 0]
+        if any(
+            binding.kind == "texture" or (binding.initial is None) != (binding.binding >= 0) for binding in bindings
+        ):
             return None
-        values, addresses = self._parameters()
-        self._layout.pack_into(values, 0, *handles, numbers)
-        driver, context, shape = (
-            self._device.driver,
-            self._device.context,
-            (*grid, *block, self.manifest.dynamic_shared),
-        )
-        parameters = ctypes.addressof(addresses)
+        if tables and not self._tables_are_initial:
+            with device as driver:
+                sizes = (self._tables[table.identifier].nbytes for table in tables)
+                contents = [
+                    padded(np.frombuffer(t.initial or b"", np.uint8), n) for t, n in zip(tables, sizes, strict=True)
+                ]
+                self._fill_tables(list(zip(tables, contents, strict=True)), 0)
+                _ok(driver.cuStreamSynchronize(0))  # so that they serve every stream
+            self._tables_are_initial = True
 
-        def launch(stream: int, _kept: object = (values, addresses)) -> None:
-            if tables and not self._tables_are_initial:
-                self.run(grid, block, memory, numbers, stream, 0)  # it waits, so the tables serve every stream
-                self._tables_are_initial = True
-                return
-            _ok(driver.cuCtxPushCurrent(context))
-            (status,) = driver.cuLaunchKernel(self._function, *shape, stream, parameters, 0)
-            driver.cuCtxPopCurrent()
-            if status:
-                raise _cannot_launch(grid, block, status)
+        def queue(grid: Dim3, block: Dim3, values: Sequence[int | float], stream: int) -> None:
+            with device:
+                pack(self._values, 0, *values)
+                self._launch(grid, block, stream)
 
-        return launch
+        return queue
 
     def copy(self, given: DevicePointer, stream: int) -> Memory:
         with self._device as driver:
@@ -314,7 +307,7 @@ class _CudaModule(Module):
         shared, parameters = self.manifest.dynamic_shared, ctypes.addressof(self._addresses)
         (status,) = self._device.driver.cuLaunchKernel(self._function, *grid, *block, shared, stream, parameters, 0)
         if status:
-            raise _cannot_launch(grid, block, status)
+            raise WarpwiseError(f"cannot launch a grid of {grid} with blocks of {block}: {status.name}")
         return []
 
     def _timed(self, grid: Dim3, block: Dim3, stream: int, timings: int) -> list[float]:
@@ -331,10 +324,6 @@ class _CudaModule(Module):
         finally:
             for event in events:
                 driver.cuEventDestroy(event)
-
-
-def _cannot_launch(grid: Dim3, block: Dim3, status: Any) -> WarpwiseError:
-    return WarpwiseError(f"cannot launch a grid of {grid} with blocks of {block}: {status.name}")
 
 
 def _unload(device: CudaDevice, module: Any) -> None:

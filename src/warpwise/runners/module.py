@@ -26,7 +26,8 @@ class DevicePointer(NamedTuple):
 
 Bytes = NDArray[np.uint8]
 Memory = Bytes | DevicePointer
-Bound = Callable[[int], None]  # queues one launch on the stream
+# Takes a grid, a block, the buffers' addresses followed by the scalars, and a stream.
+Queue = Callable[[Dim3, Dim3, Sequence[int | float], int], None]
 _FORMATS = dict(zip(Scalar, "?bBhHiIqQfd", strict=True))
 
 
@@ -51,8 +52,8 @@ class Module(ABC):
         With `timings`, it launches that often and gives the seconds of each, and nothing is copied out.
         """
 
-    def bind(self, grid: Dim3, block: Dim3, memory: Sequence[Memory], numbers: bytes) -> Bound | None:
-        """None where each launch needs more of the host than one call."""
+    def queue(self) -> Queue | None:
+        """The shortest way to launch on device memory, or None if the kernel needs more of the host than that."""
         return None
 
     def copy(self, given: DevicePointer, stream: int) -> Memory:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from warpwise.errors import Unsupported, WarpwiseError
+from warpwise.ir.arithmetic import DTYPES
 from warpwise.ir.interface import Interface
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.runners.compiled import Built
@@ -80,6 +81,9 @@ class _OpenClModule(Module):
         except cl.Error as error:
             raise Unsupported(f"{device.name} cannot build the kernel: {error}") from None
         self._kernel = cl.Kernel(program, built.manifest.entry)
+        # Told the types, pyopencl sets arguments several times as fast.
+        types = [DTYPES[scalar.type] for scalar in built.manifest.scalars]
+        self._kernel.set_scalar_arg_dtypes([*[None] * len(built.manifest.bindings), *types])
 
     def takes_as_texture(self, binding: Binding, memory: Memory) -> bool:
         cl, device = self._device.cl, self._device
@@ -98,20 +102,18 @@ class _OpenClModule(Module):
         try:
             buffers = {id(given): self._buffer(binding, given) for binding, given in pairs}
             bound = [self._image(b, buffers[id(g)]) if b.kind == "texture" else buffers[id(g)] for b, g in pairs]
-            scalars = [numbers[each.offset : each.offset + each.type.size] for each in self.manifest.scalars]
             with self._lock:  # the arguments are the kernel object's state
-                for place, argument in enumerate((*bound, *scalars)):
-                    self._kernel.set_arg(place, argument)
+                self._kernel.set_args(*bound, *self.numbers.unpack(numbers))
                 events = [cl.enqueue_nd_range_kernel(queue, self._kernel, threads, block) for _ in range(timings or 1)]
         except cl.Error as error:
             raise WarpwiseError(f"cannot launch a grid of {grid} with blocks of {block}: {error}") from None
         try:
-            cl.wait_for_events(events)
             for binding, given in sorted(pairs, key=lambda pair: pair[0].kind != "status"):
                 if binding.written and given.nbytes and (binding.kind == "status" or not timings):
                     cl.enqueue_copy(queue, given, buffers[id(given)])
                 if binding.kind == "status":
                     require_clean(given)
+            cl.wait_for_events(events)  # last, since the copies wait too, and each wait costs a thread switch
         except cl.Error as error:
             raise DeviceFault(f"the launch failed: {error}") from None
         return [(event.profile.end - event.profile.start) * 1e-9 for event in events[:timings]]
