@@ -107,6 +107,7 @@ def test_shared_memory_that_the_launch_sizes(backend):
 def test_narrow_and_wide_elements_in_tables_and_textures(type, lane, backend):
     kernel = read(f"""__global__ void k(const {type}* a, int* out) {{
         out[threadIdx.x] = a[threadIdx.x & 31]{lane} + 2 * a[threadIdx.x & 7]{lane}; }}""")
+    kernel = kernel.with_binding(replace(kernel.bindings[0], element_count=32))  # a fetch reads all of a texel
     given = launch_of([1], [THREADS], a=integers(128, 2**32), out=integers(THREADS, 9))
     for kind, moved in (
         ("texture", promote_textures(kernel, Aliasing(), given.block)),

@@ -31,7 +31,7 @@ from warpwise.verbs.arguments import as_scalar
 from warpwise.verbs.goals import Wishes, permitted
 from warpwise.verbs.optimize import optimizer_for
 from warpwise.verbs.output import Output
-from warpwise.verbs.tune import DEFAULT_REWRITES, Trial, fastest, first_to_compile
+from warpwise.verbs.tune import DEFAULT_REWRITES, Trial, fastest, first_to_compile, timeable
 
 if TYPE_CHECKING:
     from warpwise.jit.simulated import Simulated
@@ -76,7 +76,7 @@ class Request:
 class Builder:
     def __init__(self, on: str | None, allow: Collection[str], tune: bool, uses_disk: bool) -> None:
         self._on, self._tune, self._uses_disk = on, tune, uses_disk
-        self._allow = permitted(allow.split(",") if isinstance(allow, str) else allow)
+        self._allow = (timeable if tune else permitted)(allow.split(",") if isinstance(allow, str) else allow)
         self._programs: dict[object, Program] = {}
         self._lock = threading.Lock()
 

@@ -94,9 +94,7 @@ def tune(
     """Buffers that are given no contents get made-up ones. `gpu` ranks the rewrites, and by default is the device."""
     from warpwise.runners.devices import model_of
 
-    file, allowed = as_file(source, launch.get("args")), permitted(allow)
-    if moving := sorted(allowed - {"launch"}):
-        raise WarpwiseError(f"cannot allow `{moving[0]}`: only the kernel is timed, and not what its launcher copies")
+    file, allowed = as_file(source, launch.get("args")), timeable(allow)
     kernel, output, device = only_kernel(file, launch.get("kernel")), Output(file, to), _timer(on)
     require_known_arguments([kernel], [*(launch.get("args") or ()), *(name for pair in may_alias for name in pair)])
     wishes = Wishes(find_gpu(gpu) if gpu else model_of(device), allowed, may_alias, runs_as=device.language)
@@ -112,6 +110,12 @@ def tune(
     written, manifest = output.write([best.handout]), output.manifest([best.handout])
     result = Optimization(str(file.path), output.language, file.contents, written, (best.report,), (), manifest)
     return Tuning(device.name, best.timings, result)
+
+
+def timeable(allow: Collection[str]) -> frozenset[str]:
+    if moving := sorted(permitted(allow) - {"launch"}):
+        raise WarpwiseError(f"cannot allow `{moving[0]}`: only the kernel is timed, and not what its launcher copies")
+    return frozenset(allow)
 
 
 def fastest(optimizer: Optimizer, trial: Trial, rewrites: int) -> Version:
