@@ -86,6 +86,7 @@ class Forms:
         self.unknowns: list[Unknown] = []
         self._numbers: dict[Leaf | Compound, int] = {}
         self._values: dict[Expr, Polynomial] = {}
+        self._computed: dict[int, tuple[Expr, Polynomial]] = {}  # by identity: hashing a tree takes as long
         self._trips: dict[Loop, int] = {}
         self._steady: set[Loop] = set()
         if isinstance(shape, Launch):
@@ -101,6 +102,13 @@ class Forms:
 
     def of(self, expr: Expr) -> Polynomial:
         """A value that is no integer comes back as one unknown, which still tells what it depends on."""
+        if not isinstance(expr, Apply | Call):
+            return self._of(expr)
+        if id(expr) not in self._computed:
+            self._computed[id(expr)] = expr, self._of(expr)
+        return self._computed[id(expr)][1]
+
+    def _of(self, expr: Expr) -> Polynomial:
         match expr:
             case Const() if expr.type.is_float:
                 bits = int.from_bytes(struct.pack("d", expr.value))

@@ -15,10 +15,11 @@ from typer import Argument, Option
 
 from warpwise.cli import options as shared
 from warpwise.cli.audit import audit_command
-from warpwise.cli.terminal import BAD_USAGE, FAILED, deliver, deliver_code, progress_bar, save, show
+from warpwise.cli.terminal import BAD_USAGE, FAILED, deliver, deliver_code, progress_bar, save, save_reproducers, show
 from warpwise.cli.tune import tune_command
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED
+from warpwise.limits import OUT_OF_ROOM, explained
 from warpwise.read.source import SourceFile
 from warpwise.report import style
 from warpwise.report.json import optimization_json
@@ -89,6 +90,7 @@ def optimize_command(
             progress=progress,
             **shared.launch_options(kernel, block, grid, args),
         )
+    save_reproducers(result)
     if format is Format.HTML:
         _deliver_page(file, result, shared.launch_options(kernel, block, grid, args), output)
         return
@@ -191,7 +193,7 @@ def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.d
 def main() -> None:
     try:
         app()
-    except WarpwiseError as error:
-        for message in str(error).splitlines():
+    except (WarpwiseError, *OUT_OF_ROOM) as error:
+        for message in explained(error).splitlines():
             show(style.line(("error", style.ERROR), f": {message}"), on_stderr=True)
         sys.exit(BAD_USAGE)

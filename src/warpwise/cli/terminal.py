@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from rich.console import Console
 from rich.text import Text
 
 from warpwise.errors import WarpwiseError
+from warpwise.report import style
 from warpwise.verbs.optimize import Optimization
 from warpwise.verbs.progress import Progress, silently
 
@@ -37,6 +39,20 @@ def deliver_code(result: Optimization, output: Path | None) -> None:
     deliver(result.output, output)
     if result.manifest and output and output.is_file():
         save(output.with_name(f"{output.name}.json"), result.manifest)
+
+
+def save_reproducers(result: Optimization) -> None:
+    """Among the temporary files, so that none turns up in the user's repository."""
+    for kernel in (kernel for kernel in result.kernels if kernel.reproducer):
+        try:
+            with NamedTemporaryFile("wb", prefix="warpwise-bug-", suffix=".ir", delete=False) as file:
+                file.write(f"{kernel.reproducer}".encode(errors="replace"))
+            advice = f"Please send us {file.name}, which holds this kernel and none of your data."
+        except OSError as error:
+            advice = f"A file to send us could not be written ({error.strerror}); --format json has its text."
+        kept = "the best version that passed the check" if kernel.changed else "the original"
+        news = f": a rewrite of `{kernel.name}` was wrong, which is a bug in warpwise. You have {kept}. {advice}"
+        show(style.line(("warning", style.WARNING), news), on_stderr=True)
 
 
 def save(path: Path, contents: bytes) -> None:

@@ -61,8 +61,8 @@ class Storage(ABC):
     def _reserve(self, positions: int) -> None:
         if positions <= self._capacity:
             return
-        if positions * self.cell_size > BUFFER_BYTES:
-            raise Stop(FaultKind.CANNOT_RUN, "the kernel touches too much memory to simulate")
+        if positions * max(self.cell_size, sum(column.itemsize for column in self.columns.values())) > BUFFER_BYTES:
+            raise Stop(FaultKind.CANNOT_RUN, f"a buffer would take more than {BUFFER_BYTES >> 30} GiB to simulate")
         self._capacity = max(positions, 2 * self._capacity)
         for name, old in self.columns.items():
             self.columns[name] = np.zeros(self._capacity, old.dtype)
@@ -78,11 +78,11 @@ class LocalStorage(Storage):
 
     def start(self, batch: Batch) -> None:
         self._copies = len(batch.numbers) if self._per_thread else batch.size
-        self._capacity = self._known_cells * self._copies
+        self._capacity = 0
         self.columns.clear()
 
     def locate(self, cells: Integers, highest: int, threads: Threads) -> Integers:
-        self._reserve((highest + 1) * self._copies)
+        self._reserve(max(highest + 1, self._known_cells) * self._copies)
         if self._copies == 1:
             return cells
         return cells * self._copies + (threads.lanes if self._per_thread else threads.blocks)

@@ -28,6 +28,7 @@ from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.ranking import Considered, Ranking
 from warpwise.verbs.rebinding import comparable
+from warpwise.verbs.reproducer import OUR_FAULTS, Different, reproducer
 from warpwise.verbs.shaders import SHADER_ENDINGS, fixed_for
 from warpwise.write.launcher import launcher_name, split_entry_name
 
@@ -51,6 +52,7 @@ class KernelOptimization:
     trials: int = 0  # of the check that it passed
     reason: str | None = None  # why it is unchanged
     rejected: tuple[str, ...] = ()  # why rewrites that promised more were not handed out
+    reproducer: str | None = None  # a file's text, if one of those was wrong
     launcher: str | None = None  # the name of the host function that takes the original launch
     stays_split: Prediction | None = None  # for the entry point that takes data that is split already
     candidates: tuple[Considered, ...] = ()  # with the original, the fastest predicted first
@@ -165,6 +167,8 @@ class Optimizer:
         self._kernel = resolved.sized(source.descriptor)
         self._declined: list[Note] = []
         self._rejected: list[str] = []
+        self._reproducer: str | None = None
+        self._passes: Sequence[str] | None = None
         wants_launcher = bool(goal.allow) and output.language == "cuda"
         self._obstacle = obstacle if wants_launcher else None
         self._goal = replace(goal, allow=frozenset()) if self._obstacle else goal
@@ -192,6 +196,7 @@ class Optimizer:
         return self._unchanged.handout, replace(self._report(self._unchanged), reason=reason)
 
     def _chosen(self, passes: Sequence[str] | None) -> tuple[_Choice, KernelOptimization]:
+        self._passes = passes
         try:
             self._require_sound()
             self._progress(f"rewriting {self._kernel.name}", 0, 1)
@@ -237,6 +242,9 @@ class Optimizer:
             choice = _Choice(handout, candidate, Prediction.of(self._goal.gpu, candidate.cost), self._checked(handout))
         except (Declined, Unsupported, InvalidKernel) as failure:
             self._rejected.append(str(failure))
+            if isinstance(failure, OUR_FAULTS) and not self._reproducer:
+                wrong, to = candidate.rewritten, self._output.language
+                self._reproducer = reproducer(self._kernel, wrong, failure, self._goal, to, self._passes)
             self._ranking.refuse(candidate, f"it did not pass the check. {failure}")
             return None
         if not handout.has_launcher:
@@ -263,6 +271,7 @@ class Optimizer:
             done.assumptions,
             choice.trials,
             rejected=tuple(dict.fromkeys(self._rejected)),
+            reproducer=self._reproducer,
             launcher=name if choice.handout.has_launcher else None,
         )
 
@@ -315,7 +324,7 @@ class Optimizer:
         if is_seldom_run and handout.rewritten.interface.requires:
             raise Declined("The launcher would run the new kernel in too few trials.")
         if verdict.outcome != "equivalent":
-            raise Declined(verdict.reason)
+            raise (Different if verdict.outcome == "different" else Declined)(verdict.reason)
         return verdict.trials
 
     def _why_not(self, passes: Sequence[str] | None) -> str:

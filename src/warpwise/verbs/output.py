@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from warpwise.errors import Unsupported, WarpwiseError
+from warpwise.errors import WarpwiseError
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.text import to_text
 from warpwise.read.source import SourceFile
@@ -13,6 +13,7 @@ from warpwise.verbs.handouts import Handout
 from warpwise.verbs.launchers import redirected
 from warpwise.verbs.load import LANGUAGES, read
 from warpwise.verbs.rebinding import renamed
+from warpwise.verbs.reproducer import Unreadable
 from warpwise.verbs.shaders import SHADER_ENDINGS, write_shader
 from warpwise.write.launcher import Insertion, Launcher, Version, beside_kernel, standalone
 from warpwise.write.splice import Replacement, splice
@@ -115,7 +116,7 @@ class Output:
         found = [kernel.descriptor for kernel in again.kernels if kernel.descriptor.name == name]
         if len(again.skipped) > len(file.skipped) or len(found) <= rank:
             reasons = [entry.reason for entry in again.skipped if entry.name == name]
-            raise Unsupported(f"it does not read back: {(reasons or ['it is gone'])[0]}")
+            raise Unreadable(f"it does not read back: {(reasons or ['it is gone'])[0]}")
         return found[rank]
 
     def _new_kernel(self, handout: Handout) -> KernelDescriptor:
@@ -125,7 +126,7 @@ class Output:
             if kernel.descriptor.name == new.name:
                 return renamed(kernel.descriptor, new.meanings)
         reasons = [entry.reason for entry in again.skipped if entry.name == new.name]
-        raise Unsupported(f"it does not read back: {(reasons or ['it is gone'])[0]}")
+        raise Unreadable(f"it does not read back: {(reasons or ['it is gone'])[0]}")
 
 
 def _launcher(handout: Handout) -> Launcher:

@@ -20,6 +20,7 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from warpwise.errors import WarpwiseError
+from warpwise.limits import OUT_OF_ROOM, explained
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,8 +36,8 @@ class Lost:
 def attempt(function: Callable[[Item], Result], item: Item) -> Result | Lost:
     try:
         return function(item)
-    except WarpwiseError as error:
-        return Lost(str(error))
+    except (WarpwiseError, *OUT_OF_ROOM) as error:
+        return Lost(explained(error))
     except Exception as error:
         return Lost(f"warpwise has a bug here ({type(error).__name__}: {error})")
 

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from warpwise.errors import Unsupported, WarpwiseError
+from warpwise.limits import LONGEST_STATEMENT
 from warpwise.read.cuda import opencl, templates
 from warpwise.read.cuda.dependencies import explained
 from warpwise.read.cuda.kernels import read_kernel
@@ -17,6 +18,7 @@ from warpwise.read.cuda.mentions import Mentions
 from warpwise.read.cuda.missing import missing_kernels
 from warpwise.read.cuda.project import Project, project_of
 from warpwise.read.cuda.syntax import Kind, Node
+from warpwise.read.cuda.text import overlong_statement
 from warpwise.read.cuda.unit import Options, Unit
 from warpwise.read.source import FoundLaunch, Skipped, SourceFile, SourceKernel
 
@@ -65,6 +67,8 @@ def _parsed(path: Path, contents: bytes, given: Options) -> Unit:
     """With what the project adds to the user's options."""
     if b"\0" in contents:
         raise WarpwiseError(f"{path} holds NUL bytes, so it is UTF-16 or not text. Save it as UTF-8.")
+    if line := overlong_statement(contents):
+        raise WarpwiseError(f"{path}:{line}: a statement has more than {LONGEST_STATEMENT:,} operators and brackets")
     root, project = given.through or path, project_of(path) if path.is_file() else Project(None)
     folders, defines = project.flags(root)
     folders = [*given.include_dirs, *folders]
@@ -127,7 +131,7 @@ class _Reading:
         if unit not in self._launches:
             self._launches[unit] = Launches(unit)
         kernel = replace(kernel, launches=self._launches[unit].of(node))
-        return _with_fixed_type(kernel) if self._launches[unit].may_take_address(node) else kernel
+        return _with_fixed_type(kernel) if kernel.placement and self._launches[unit].may_take_address(node) else kernel
 
     def _skipped(self, node: Node, name: str, reason: str, line: int | None = None) -> Skipped:
         return Skipped(name, str(self._path), line or self._unit.main.line(node.location.start), reason)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from warpwise.ir.ops import Span
+from warpwise.limits import LONGEST_STATEMENT
 
 
 class Lexeme(StrEnum):
@@ -51,6 +52,18 @@ def tokenize(raw: bytes) -> Iterator[Token]:
     for match in _TOKEN.finditer(raw):
         if match.lastgroup:
             yield Token(Lexeme(match.lastgroup), decode(match[0]), *match.span())
+
+
+def overlong_statement(raw: bytes) -> int | None:
+    """Its line. clang recurses over a statement, and some of this length overflow its stack."""
+    if max(map(len, raw.split(b";"))) <= LONGEST_STATEMENT:
+        return None
+    length = 0
+    for token in tokenize(raw):
+        length = 0 if token.text in (";", ",", "{", "}") else length + (token.kind is Lexeme.PUNCTUATION)
+        if length > LONGEST_STATEMENT:
+            return raw.count(b"\n", 0, token.start) + 1
+    return None
 
 
 def bracketed(tokens: Sequence[Token], opening: int) -> list[Token]:
