@@ -1,7 +1,7 @@
-"""`warpwise audit` of a repository beside `nvcc -c` of the same files, with as many processes each.
+"""The processor time of `warpwise audit` on a repository, beside that of `nvcc -c` on the same files.
 
-Only the `.cu` files that nvcc compiles are timed, because one that fails does so early. nvcc gets `-I` for each
-folder that holds a header; warpwise gets no flags.
+Only the `.cu` files that nvcc compiles count, because one that fails does so early. The audit also takes the headers
+with kernels that they include. nvcc gets `-I` for each folder that holds a header; warpwise gets no flags.
 """
 
 import argparse
@@ -11,68 +11,61 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from warpwise.read.cuda.project import project_of
 from warpwise.verbs.discovery import discover
-from warpwise.verbs.workers import processors
 
 
-def timed(function):
-    """The result, the seconds on the clock, and those that child processes worked."""
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    result = function()
+def timed(command):
+    """The finished process, and the seconds that it and its children worked."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    done = subprocess.run(command, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return result, time.perf_counter() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return done, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def compiler(root, scratch):
+def compile_times(root, files):
     folders = sorted({path.parent for ending in ("h", "cuh", "hpp") for path in root.rglob(f"*.{ending}")})
+    seconds = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in files:
+            includes = [f"-I{folder}" for folder in (file.parent, *folders)]
+            done, taken = timed(["nvcc", "-c", "-std=c++17", "-arch=sm_90", *includes, file, "-o", f"{scratch}/out.o"])
+            if done.returncode == 0:
+                seconds[file] = taken
+    return seconds
 
-    def compiles(numbered):
-        number, file = numbered
-        includes = [f"-I{folder}" for folder in (file.parent, *folders)]
-        command = ["nvcc", "-c", "-std=c++17", "-arch=sm_90", *includes, str(file), "-o", f"{scratch}/{number}.o"]
-        return subprocess.run(command, capture_output=True).returncode == 0
 
-    return compiles
-
-
-def compare(root, most, jobs):
-    """The ratio of the times on the clock, or None if nvcc compiles nothing."""
-    found = [file for file in discover([root], lambda path: False, sift=False) if file.suffix == ".cu"]
-    tried = found[:: -(-len(found) // most)] if most and found else found
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
-        compiles = compiler(root, scratch)
-        passed, *nvcc = timed(lambda: list(pool.map(compiles, enumerate(tried))))
-        files = [file for file, ok in zip(tried, passed, strict=True) if ok]
-        if not files:
-            print(f"{root}: nvcc compiles none of {len(tried)} files")
-            return None
-        if files != tried:
-            _, *nvcc = timed(lambda: list(pool.map(compiles, enumerate(files))))
-    command = ["warpwise", "audit", "--skip-unrelated", "--format=json", f"--jobs={jobs}", *map(str, files)]
-    done, *ours = timed(lambda: subprocess.run(command, stdout=subprocess.PIPE, check=True))
-    report = json.loads(done.stdout)
+def compare(root, most):
+    """The audit's time over nvcc's, or None if nvcc compiles nothing."""
+    found = discover([root], lambda path: False, sift=False)
+    units = [file for file in found if file.suffix == ".cu"]
+    tried = units[:: -(-len(units) // most)] if most and units else units
+    if not (compiled := compile_times(root, tried)):
+        print(f"{root.name}: nvcc compiles none of {len(tried)} files")
+        return None
+    headers = [file for file in found if not compiled.keys().isdisjoint(project_of(file).users(file))]
+    done, ours = timed(["warpwise", "audit", "--skip-unrelated", "--format=json", "--jobs=1", *compiled, *headers])
+    done.check_returncode()
+    report, theirs = json.loads(done.stdout), sum(compiled.values())
     print(
-        f"{root}: {len(files)} of {len(found)} files, {len(report['kernels'])} kernels audited and"
-        f" {len(report['skipped'])} skipped, {jobs} at a time"
+        f"{root.name}: {len(compiled)} of {len(units)} files and {len(headers)} headers,"
+        f" {len(report['kernels'])} kernels audited and {len(report['skipped'])} skipped\n"
+        f"  nvcc {theirs:.1f} s   audit {ours:.1f} s   ratio {ours / theirs:.2f}",
+        flush=True,
     )
-    for label, theirs, mine in zip(("clock", "processor"), nvcc, ours, strict=True):
-        print(f"  {label:10} nvcc {theirs:7.1f} s   audit {mine:7.1f} s   ratio {mine / theirs:.2f}", flush=True)
-    return ours[0] / nvcc[0]
+    return ours / theirs
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("roots", metavar="DIR", type=Path, nargs="+")
     parser.add_argument("--most", metavar="N", type=int, help="take at most N files, evenly spread")
-    parser.add_argument("--jobs", metavar="N", type=int, default=processors())
     options = parser.parse_args()
     if not shutil.which("nvcc"):
         sys.exit("this benchmark needs nvcc on PATH")
-    ratios = [compare(root, options.most, options.jobs) for root in options.roots]
+    ratios = [compare(root.resolve(), options.most) for root in options.roots]
     return int(any(ratio is None or ratio >= 1 for ratio in ratios))
 
 

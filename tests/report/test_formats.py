@@ -4,8 +4,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import jsonschema
+import pytest
 from gate.command import EXAMPLES, STRIDED, kernel, warpwise, write
 from report.hostile import COMMENT, NAME, hostile_file
+
+from warpwise import load
+from warpwise.ir.text import to_text
 
 
 def results(*arguments):
@@ -65,3 +69,14 @@ def test_optimize_writes_the_page_to_a_file_that_is_named_as_one():
     assert warpwise("optimize", source, "--format=html", "-o", "page.html").out == ""
     assert warpwise("optimize", source, "--format=html", "-o", "new.cu").out == Path("page.html").read_text("utf-8")
     assert "__global__" in Path("new.cu").read_text()
+
+
+@pytest.mark.parametrize("language", ["cuda", "opencl", "wgsl"])
+def test_names_stay_text_in_generated_comments(language):
+    source = to_text(load(EXAMPLES / "matvec.cu").kernels[0].descriptor)
+    hostile = '*/ <script>"\nint planted; /* \\'
+    path = write("k.ir", source.replace("@y", f"@{json.dumps(hostile)}"))
+    code = warpwise("optimize", path, "--passes=registers", f"--to={language}").out
+    telling = [line for line in code.splitlines() if "<script>" in line or "planted;" in line]
+    assert telling
+    assert all(line.startswith("//") and not line.endswith("\\") for line in telling)

@@ -28,6 +28,7 @@ class Mentions:
         self._parents: dict[Node, Node] = {}
         self._names: dict[Node, list[Node]] = {}
         self._spellings: dict[str, set[str]] = {}
+        self._of_function: dict[tuple[Node, int], list[Mention]] = {}
 
     def names_in(self, declaration: Node) -> list[Node]:
         if declaration not in self._names:
@@ -55,6 +56,11 @@ class Mentions:
 
     def of_function(self, function: Node) -> list[Mention]:
         """In the file and its headers, apart from its own declarations."""
+        if (key := (function, len(self.unit.instantiated))) not in self._of_function:
+            self._of_function[key] = self._search(function)
+        return self._of_function[key]
+
+    def _search(self, function: Node) -> list[Mention]:
         found = []
         files = {self.unit.file, str(self.unit.options.through or self.unit.file), *self.unit.tree.headers}
         for file in (file for file in files if not is_built_in(file)):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from clang import cindex
 
+from warpwise.ir.types import Type
 from warpwise.read.cuda.kinds import Kind as Kind
 from warpwise.read.cuda.library import is_built_in
 
@@ -79,6 +80,7 @@ class Tree:
         self._parsed, self._file = parsed, file
         self._nodes: dict[tuple[int, int, int], Node] = {}
         self._file_names: dict[int | None, str] = {None: ""}
+        self.translated: dict[int | None, Type] = {}  # by the address of clang's type
         self.root = self.node(parsed.cursor)
 
     def node(self, cursor: Any) -> Node:

@@ -73,7 +73,12 @@ def is_enum(type: ClangType) -> bool:
 
 def translate(type: ClangType, tree: Tree) -> Type:
     """A reference counts as what it refers to. An array of unknown length has 0 elements."""
-    type = type.get_canonical()
+    if (key := type.data[0]) not in tree.translated:
+        tree.translated[key] = _translated(type.get_canonical(), tree)
+    return tree.translated[key]
+
+
+def _translated(type: ClangType, tree: Tree) -> Type:
     if type._kind_id in _SCALARS:
         return _SCALARS[type._kind_id]
     if is_kind(type, TypeKind.POINTER, TypeKind.NULLPTR):
