@@ -37,6 +37,7 @@ def test_dlpack_on_the_host():
     assert (x == 2).all()
 
 
+@pytest.mark.gpu  # PyTorch is too large for CI, and is at hand where a GPU is
 def test_a_tensor_on_the_host():
     torch = pytest.importorskip("torch")
     a, out = torch.arange(12.0).reshape(3, 4).requires_grad_(), torch.zeros(3, 4)
