@@ -7,7 +7,6 @@ from warpwise.analysis.facts import Facts
 from warpwise.analysis.forms import Forms
 from warpwise.ir.exprs import THREAD_IDS, Var
 from warpwise.ir.kernel import MemoryClass
-from warpwise.ir.text import to_text
 from warpwise.ir.types import U32
 from warpwise.ir.walk import accesses
 from warpwise.rewrite.counters import normalize_counters
@@ -48,7 +47,7 @@ def _sequence(dice, kernel, goal):
 
 
 def _noted(name, kernel, changed):
-    return Rewritten(changed, (Note(name, 0, name),) * (to_text(changed) != to_text(kernel)))
+    return Rewritten(changed, (Note(name, 0, name),) * (changed != kernel))
 
 
 def _dead_code(dice, kernel, goal):
@@ -103,7 +102,7 @@ def _with_tiles(dice, result, launch, team, aliasing):
                 lifted, marker = lift(facts, scope)
                 stage = Stage(replace(facts, kernel=lifted), marker, scope.in_strips)
                 if legal := find_tiles(stage, aliasing)[0]:
-                    pipelined = scope.in_strips and dice.chance(40)
+                    pipelined = scope.in_strips and dice.chance(65)
                     tiling = Tiling(tuple(dice.some(legal)), dice.pick(8, 4, 16), pipelined, team.may_go_wide)
                     staged = stage_tiles(stage, tiling, team, aliasing)
                     result = result.then(replace(staged, kernel=tidied(staged.kernel)))

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from warpwise.analysis.forms import Forms
 from warpwise.errors import WarpwiseError
 from warpwise.ir.kernel import KernelDescriptor
-from warpwise.ir.text import to_text
 from warpwise.rewrite.accumulators import keep_accumulators
 from warpwise.rewrite.banks import avoid_bank_conflicts
 from warpwise.rewrite.common import share_subexpressions
@@ -61,7 +60,7 @@ def apply_passes(kernel: KernelDescriptor, names: Sequence[str], goal: Goal) -> 
     result = Rewritten(kernel)
     for name in names:
         step = PASSES[name](result.kernel, goal)
-        if not step.changes and to_text(step.kernel) != to_text(result.kernel):
+        if not step.changes and step.kernel != result.kernel:
             step = step.then(Rewritten(step.kernel, (Note(name, kernel.span.line, f"`{name}` has been applied"),)))
         result = result.then(step)
     return result
