@@ -152,3 +152,22 @@ def test_a_grid_that_nothing_bounds_makes_its_matrix_square(tmp_path):
 )
 def test_a_pointer_to_the_kernel_fixes_its_parameters(use, is_fixed):
     assert only_kernel(f"{KERNEL}void host() {{ {use} }}").placement.redeclared == is_fixed
+
+
+@pytest.mark.parametrize(
+    ("tile", "cells", "block"),
+    [
+        ("[32][32]", "tile[y][x]", (32, 32, 1)),
+        ("[32][33]", "tile[y][x] = tile[y + 16][x]", (32, 16, 1)),
+        ("[16][32]", "tile[y][x] = tile[y][x + 16]", (16, 16, 1)),
+        ("[8][32]", "tile[y][x]", (32, 8, 1)),
+    ],
+)
+def test_a_shared_tile_tells_the_block(tmp_path, tile, cells, block):
+    (path := tmp_path / "k.cu").write_text(f"""
+        __global__ void k(float* a) {{
+            __shared__ float tile{tile};
+            int x = threadIdx.x, y = threadIdx.y;
+            {cells} = a[y * 32 + x];
+        }}""")
+    assert warpwise.audit(path).kernels[0].launch.block == block

@@ -96,6 +96,7 @@ def test_the_lane_in_assembly():
         ("", 'asm("add.s32 %0, %0, %1;" : "+r"(n) : "r"(1));'),
         ("", "n = tex2D<int>(0, 1.f, 1.f);"),
         ("", "float mantissa = frexpf(2.5f, &n);"),
+        ("", "n = __double2ll_ru(__dsqrt_rd(__fadd_rz(n, 0.5f)));"),
         (GROUPS, "n = cg::coalesced_threads().size();"),
         ("#include <curand_kernel.h>", "curandState s; curand_init(1, 2, 3, &s); n = curand(&s);"),
         (

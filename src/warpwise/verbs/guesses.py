@@ -15,7 +15,7 @@ from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Expr, Length, Var, nodes, t
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.ir.ops import Access
-from warpwise.ir.types import U32
+from warpwise.ir.types import U32, Array
 from warpwise.ir.walk import map_exprs, operands, walk
 from warpwise.rewrite.guards import jumps_to_guards
 
@@ -27,6 +27,8 @@ def guess_block(kernel: KernelDescriptor) -> Dim3:
     shape = [8, 8, 4] if THREAD_IDS[2] in used else [16, 16, 1] if THREAD_IDS[1] in used else [256, 1, 1]
     # A shared array with a cell for each thread tells how many there are.
     forms, shared = Forms(kernel), (b for b in kernel.bindings if b.memory_class is MemoryClass.SHARED)
+    if shape[1:] == [16, 1]:
+        shape[:2] = (32 if _spans_a_tile(kernel, forms, axis) else 16 for axis in range(2))
     for binding in shared:
         for access, path in paths(kernel.body.ops):
             if access.address.slot == binding.slot and binding.element_count and not path.guards:
@@ -35,6 +37,19 @@ def guess_block(kernel: KernelDescriptor) -> Dim3:
     while shape[0] * shape[1] * shape[2] > (kernel.max_threads or MAX_THREADS_PER_BLOCK):
         shape[shape.index(max(shape))] //= 2
     return shape[0], shape[1], shape[2]
+
+
+def _spans_a_tile(kernel: KernelDescriptor, forms: Forms, axis: int) -> bool:
+    """Whether the id alone picks a shared tile's column (x) or row (y), of which there are 32, or 33 with padding."""
+    own, spans = THREAD_IDS[axis], []
+    for access, _ in paths(kernel.body.ops):
+        tile, address = kernel.binding(access.address.slot), access.address
+        if tile.memory_class is MemoryClass.SHARED and isinstance(tile.element_type, Array) and address.path:
+            subscript = address.index if axis else address.path[0]
+            side = tile.element_count if axis else tile.element_type.count
+            if not isinstance(subscript, str) and own in forms.leaves(form := forms.of(subscript)):
+                spans.append(form == forms.of(own) and side in (32, 33))
+    return bool(spans) and all(spans)
 
 
 def _measured(kernel: KernelDescriptor, buffers: Mapping[str, Buffer]) -> KernelDescriptor:

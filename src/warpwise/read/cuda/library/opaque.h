@@ -24,12 +24,11 @@ __device__ long long clock64();
 __device__ void __nanosleep(unsigned);
 __device__ unsigned __activemask(), __byte_perm(unsigned, unsigned, unsigned), __usad(unsigned, unsigned, unsigned);
 __device__ unsigned __sad(int, int, unsigned), __funnelshift_l(unsigned, unsigned, unsigned);
-__device__ unsigned __funnelshift_r(unsigned, unsigned, unsigned), __float2uint_rn(float), __float2uint_rz(float);
+__device__ unsigned __funnelshift_r(unsigned, unsigned, unsigned);
 __device__ int __syncthreads_count(int), __syncthreads_and(int), __syncthreads_or(int), __dp4a(int, int, int);
-__device__ int __double2hiint(double), __double2loint(double), __double2int_rn(double);
+__device__ int __double2hiint(double), __double2loint(double);
 __device__ double __hiloint2double(int, int);
-__device__ float __frcp_rn(float), __fsqrt_rn(float), __frsqrt_rn(float), __fdiv_rn(float, float), __tanf(float);
-__device__ float __fsub_rn(float, float), __exp10f(float), __log10f(float);
+__device__ float __frsqrt_rn(float), __tanf(float), __exp10f(float), __log10f(float);
 __device__ size_t __cvta_generic_to_shared(const void*);
 template <class T> __device__ unsigned __match_any_sync(unsigned, T);
 #define __reductions__(T) __device__ T __reduce_add_sync(unsigned, T), __reduce_min_sync(unsigned, T), __reduce_max_sync(unsigned, T);
@@ -40,3 +39,19 @@ __both__ float ldexpf(float, int), frexpf(float, int*), modff(float, float*);
 __both__ double ldexp(double, int), frexp(double, int*), modf(double, double*);
 __both__ long lroundf(float), lrintf(float), lround(double), lrint(double);
 __both__ void sincosf(float, float*, float*), sincos(double, double*, double*), sincospif(float, float*, float*);
+
+// Each rounding mode of the arithmetic and of the conversions. Those that the IR has an op for are declared again.
+#define __rounded__(mode) \
+  __device__ float __fadd_##mode(float, float), __fsub_##mode(float, float), __fmul_##mode(float, float); \
+  __device__ float __fdiv_##mode(float, float), __fmaf_##mode(float, float, float), __frcp_##mode(float); \
+  __device__ float __fsqrt_##mode(float), __double2float_##mode(double), __int2float_##mode(int); \
+  __device__ float __uint2float_##mode(unsigned), __ll2float_##mode(long long), __ull2float_##mode(unsigned long long); \
+  __device__ double __dadd_##mode(double, double), __dsub_##mode(double, double), __dmul_##mode(double, double); \
+  __device__ double __ddiv_##mode(double, double), __fma_##mode(double, double, double), __drcp_##mode(double); \
+  __device__ double __dsqrt_##mode(double), __ll2double_##mode(long long), __ull2double_##mode(unsigned long long); \
+  __device__ int __float2int_##mode(float), __double2int_##mode(double); \
+  __device__ unsigned __float2uint_##mode(float), __double2uint_##mode(double); \
+  __device__ long long __float2ll_##mode(float), __double2ll_##mode(double); \
+  __device__ unsigned long long __float2ull_##mode(float), __double2ull_##mode(double);
+__rounded__(rn) __rounded__(rz) __rounded__(ru) __rounded__(rd)
+__device__ double __int2double_rn(int), __uint2double_rn(unsigned);
