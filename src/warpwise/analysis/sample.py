@@ -111,7 +111,7 @@ def _first_frame(kernel: KernelDescriptor, launch: Launch, most_warps: int) -> t
     for binding in kernel.bindings:
         size = launch.buffers[binding.name].size if binding.name in launch.buffers else binding.size
         count = np.iinfo(np.int32).max if size is None else size // max(binding.element_type.size, 1)
-        values[Length(binding.slot)] = np.uint32(count)
+        values[Length(binding.slot)] = np.uint32(min(count, np.iinfo(np.uint32).max))
     frame = _Frame(np.repeat(weights, warps), len(weights) == launch.blocks, values)
     return frame, threads < launch.threads_per_block
 
@@ -182,7 +182,7 @@ class _Sampler:
         self.sample.requests[access] = Requests(addresses[busy], frame.weights[busy], exact)
         if not isinstance(access, Store):
             contents = self._contents.get(access.address.slot)
-            salted = address + (access.address.slot << 32)
+            salted = address + (access.address.slot % (1 << 31) << 32)
             type = access.result.type
             frame.values[access.result] = _made_up(salted, type) if contents is None else _read(contents, address, type)
 

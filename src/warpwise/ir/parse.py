@@ -93,6 +93,8 @@ class _Parser(Tokens):
         label, fields = self.label("$"), self.parenthesized(self.struct_field)
         self.expect("size")
         size = self.integer()
+        if outside := [field.name for field in fields if not 0 <= field.offset <= size - field.type.size]:
+            self.fail(f"the field `{outside[0]}` lies outside the {size} bytes of {label}")
         self.expect("align")
         self.define(label, Struct(_name_in(label), fields, size, self.integer()))
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -123,6 +124,8 @@ def _load_array(path: str) -> NDArray[Any]:
         raise WarpwiseError(
             f"cannot read {path} as a .npy array: {getattr(error, 'strerror', None) or error}"
         ) from None
+    except (SyntaxError, TokenError, TypeError):  # NumPy parses the header as Python
+        raise WarpwiseError(f"cannot read {path} as a .npy array: its header is damaged") from None
     return array
 
 
