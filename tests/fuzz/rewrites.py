@@ -103,7 +103,8 @@ def _with_tiles(dice, result, launch, team, aliasing):
                 stage = Stage(replace(facts, kernel=lifted), marker, scope.in_strips)
                 if legal := find_tiles(stage, aliasing)[0]:
                     pipelined = scope.in_strips and dice.chance(65)
-                    tiling = Tiling(tuple(dice.some(legal)), dice.pick(8, 4, 16), pipelined, team.may_go_wide)
+                    chosen, strip = tuple(dice.some(legal)), dice.pick(8, 4, 16)
+                    tiling = Tiling(chosen, strip, pipelined, team.may_go_wide, asynchronous=strip != 4)
                     staged = stage_tiles(stage, tiling, team, aliasing)
                     result = result.then(replace(staged, kernel=tidied(staged.kernel)))
                     break

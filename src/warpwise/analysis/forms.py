@@ -21,7 +21,7 @@ from warpwise.analysis.loops import Counted, as_for, counted, inductions
 from warpwise.analysis.polynomial import ZERO, Polynomial
 from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID
 from warpwise.ir.build import scalar_type
-from warpwise.ir.exprs import GRID_DIMS, Apply, Builtin, Call, Const, Coordinate, Expr, Length, Var
+from warpwise.ir.exprs import GRID_DIMS, Apply, Builtin, Call, Const, Coordinate, Expr, Given, Skew, Var
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.ir.launch import Launch
 from warpwise.ir.operators import Operator
@@ -46,7 +46,7 @@ _OUTCOMES = {
 
 Range = tuple[int, int]
 # A loop stands for its own iteration number: 0, 1, 2 and so on.
-Leaf = Var | Builtin | Length | Loop
+Leaf = Var | Given | Loop
 
 
 @dataclass(frozen=True, slots=True)
@@ -354,7 +354,9 @@ class Forms:
         self.unknowns.append(Unknown(leaf, limits, form))
         return form
 
-    def _leaf_range(self, leaf: Var | Builtin | Length) -> Range:
+    def _leaf_range(self, leaf: Var | Given) -> Range:
+        if isinstance(leaf, Skew):
+            return 0, leaf.modulus - 1
         if not isinstance(leaf, Builtin):
             return _limits(leaf.type)
         threads = (self._block or MAX_BLOCK)[leaf.axis]

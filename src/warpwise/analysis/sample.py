@@ -18,7 +18,19 @@ from warpwise.analysis.loops import Counted, as_for, counted, counter_stride, in
 from warpwise.hardware.counting import IDLE, WARP, Addresses
 from warpwise.ir.arithmetic import DTYPES, Value, choose, compute, value_of
 from warpwise.ir.effects import effects, escapes, escapes_from
-from warpwise.ir.exprs import BLOCK_DIMS, BLOCK_IDS, GRID_DIMS, THREAD_IDS, Apply, Call, Const, Expr, Length, variables
+from warpwise.ir.exprs import (
+    BLOCK_DIMS,
+    BLOCK_IDS,
+    GRID_DIMS,
+    THREAD_IDS,
+    Apply,
+    Call,
+    Const,
+    Expr,
+    Length,
+    Skew,
+    variables,
+)
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Exit, For, If, Let, Loop, Op, Region, Store
@@ -166,6 +178,8 @@ class _Sampler:
                 return self._evaluate(expr.inlined(), frame)
             case Apply():
                 return compute(expr.operator, [self._evaluate(operand, frame) for operand in expr.operands], expr.type)
+            case Skew():
+                return np.uint64(0)
         return frame.value(expr)
 
     def _known(self, exprs: Iterable[Expr]) -> bool:

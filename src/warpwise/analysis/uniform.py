@@ -7,7 +7,7 @@ from functools import reduce
 from warpwise.analysis.forms import Compound, Forms, Leaf
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.ir import build
-from warpwise.ir.exprs import BLOCK_DIMS, BLOCK_IDS, GRID_DIMS, Builtin, Expr, Length, Var
+from warpwise.ir.exprs import BLOCK_DIMS, BLOCK_IDS, GRID_DIMS, Expr, Given, Length, Var
 from warpwise.ir.operators import Operator
 from warpwise.ir.types import I64, Scalar
 
@@ -49,7 +49,7 @@ def express(forms: Forms, form: Polynomial, type: Scalar = I64) -> Expr:
 
 def _unknown(forms: Forms, number: int, type: Scalar) -> Expr:
     meaning = forms.unknowns[number].meaning
-    if isinstance(meaning, Var | Builtin | Length):
+    if isinstance(meaning, Var | Given):
         return build.cast(meaning, type)
     assert isinstance(meaning, Compound)
     left, *right = (express(forms, operand) for operand in meaning.operands)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from warpwise.ir.operators import Operator
-from warpwise.ir.types import U32, Scalar, Type
+from warpwise.ir.types import U32, U64, Scalar, Type
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,6 +61,18 @@ class Length:
 
 
 @dataclass(frozen=True, slots=True)
+class Skew:
+    """How many bytes a binding starts beyond a multiple of `modulus`, which is a power of two."""
+
+    slot: int
+    modulus: int
+
+    @property
+    def type(self) -> Scalar:
+        return U64
+
+
+@dataclass(frozen=True, slots=True)
 class Apply:
     """All operands are evaluated, also those of AND, OR and SELECT. No conversion is implicit."""
 
@@ -93,7 +105,8 @@ class Call:
         return substitute(self.function.body, dict(zip(self.function.parameters, self.operands, strict=True)))
 
 
-Expr = Var | Const | Builtin | Length | Apply | Call
+Given = Builtin | Length | Skew  # by the launch
+Expr = Var | Const | Given | Apply | Call
 
 THREAD_IDS = tuple(Builtin(Coordinate.THREAD, axis) for axis in range(3))
 BLOCK_IDS = tuple(Builtin(Coordinate.BLOCK, axis) for axis in range(3))

@@ -79,8 +79,11 @@ class Load(Op):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Store(Op):
+    """One that is `awaited_by` a tag may land as late as the thread's next `AsyncWait` with that tag."""
+
     address: Address
     value: Expr
+    awaited_by: str | None = None
 
 
 class AtomicKind(StrEnum):

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from warpwise.ir import build
-from warpwise.ir.exprs import Apply, Builtin, Call, Const, Coordinate, Expr, Function, Length, Var
+from warpwise.ir.exprs import Apply, Builtin, Call, Const, Coordinate, Expr, Function, Length, Skew, Var
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Carry, Exit, For, If, Loop, Op, Region, Span
@@ -296,6 +296,13 @@ class _Parser(Tokens):
             slot = self.lookup("@")
             self.expect(")")
             return Length(slot)
+        if self.accept("skew"):
+            self.expect("(")
+            slot = self.lookup("@")
+            self.expect(",")
+            modulus = self.value(int)
+            self.expect(")")
+            return Skew(slot, modulus)
         if self.peek(1).text == ".":
             coordinate = self.member("an expression", Coordinate)
             self.expect(".")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warpwise.errors import WarpwiseError
 from warpwise.ir import ops
-from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Function, Length, Var, nodes, variables
+from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Function, Given, Length, Skew, Var, nodes, variables
 from warpwise.ir.kernel import KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.ops import Address, AtomicKind, Exit, Op, Region, VoteKind
 from warpwise.ir.signatures import can_reduce, is_well_typed
@@ -254,6 +254,10 @@ class _Verifier:
                 self.report(f"{node.coordinate.value} has no axis {node.axis}")
             case Length():
                 self.has_slot(node.slot)
+            case Skew(slot, modulus):
+                self.has_slot(slot)
+                if modulus < 1 or modulus.bit_count() != 1 or modulus >> 32:
+                    self.report(f"the modulus of a skew is a power of two below 2^32, and {modulus} is none")
             case Call(function, arguments):
                 wanted, given = _types(function.parameters), _types(arguments)
                 if given != wanted:
@@ -265,6 +269,6 @@ class _Verifier:
             return
         self.seen_functions.add(id(function))
         for node in nodes(function.body):
-            if isinstance(node, Var | Builtin | Length) and node not in function.parameters:
+            if isinstance(node, Var | Given) and node not in function.parameters:
                 self.report(f"`{function.name}` depends on more than its parameters")
             self.node(node)

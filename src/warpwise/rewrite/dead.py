@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from warpwise.analysis.loops import counted
 from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Expr, Length, Var, nodes, variables
+from warpwise.ir.exprs import Expr, Length, Skew, Var, nodes, variables
 from warpwise.ir.kernel import KernelDescriptor, Origin
 from warpwise.ir.ops import Exit, For, If, Load, Loop, Op, Region
 from warpwise.ir.walk import operands, regions, results, walk
@@ -21,7 +21,11 @@ def remove_dead_code(kernel: KernelDescriptor) -> KernelDescriptor:
     done = effects(body.ops)
     used = done.reads | done.writes
     used |= {
-        node.slot for op in walk(body.ops) for expr in operands(op) for node in nodes(expr) if isinstance(node, Length)
+        node.slot
+        for op in walk(body.ops)
+        for expr in operands(op)
+        for node in nodes(expr)
+        if isinstance(node, Length | Skew)
     }
     bindings = (b for b in kernel.bindings if done.unknown or b.slot in used or b.origin is not Origin.KERNEL)
     return replace(kernel, body=body, bindings=tuple(bindings))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.cost import bytes_in
 from warpwise.analysis.forms import Forms
 from warpwise.ir.kernel import KernelDescriptor, MemoryClass
@@ -13,11 +14,17 @@ from warpwise.rewrite.dead import remove_dead_code
 from warpwise.rewrite.fold import fold_constants
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.interior import add_fast_paths
+from warpwise.rewrite.neighbours import widen_neighbours
 from warpwise.rewrite.outcome import Declined, Rewritten
 
 
 def tidied(kernel: KernelDescriptor) -> KernelDescriptor:
     return remove_dead_code(fold_constants(kernel, keep_names=True))
+
+
+def with_wide_neighbours(result: Rewritten, aliasing: Aliasing, has_launcher: bool) -> Rewritten:
+    merged = widen_neighbours(Forms(result.kernel), aliasing, has_launcher)
+    return result.then(replace(merged, kernel=tidied(merged.kernel))) if merged.changes else result
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +45,8 @@ class Finisher:
             has_launcher = result.interface.grid is not None
             opened = add_fast_paths(forms, goal.aliasing, goal.wide_accesses, goal.wide_accesses and has_launcher)
             result = result.then(replace(opened, kernel=tidied(opened.kernel)))
+            if goal.wide_accesses and has_launcher:
+                result = with_wide_neighbours(result, goal.aliasing, has_launcher)
         new = {binding.slot for binding in result.kernel.bindings} - {binding.slot for binding in self.before.bindings}
         padded = avoid_bank_conflicts(goal.facts(result), goal.static_shared, new)
         return goal.price(result.then(replace(padded, declined=())))

@@ -33,6 +33,7 @@ class Goal:
     constant_budget: int = MAX_CONSTANT
     allow: frozenset[str] = frozenset()
     wide_accesses: bool = True  # the output language can move several elements of an array at once
+    async_copies: bool = False  # it and the card can copy from global to shared memory in the background
 
     @property
     def static_shared(self) -> int:

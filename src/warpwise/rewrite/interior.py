@@ -16,17 +16,19 @@ from warpwise.ir import build
 from warpwise.ir.effects import effects, escapes, may_fault
 from warpwise.ir.exprs import BLOCK_IDS, Expr, substitute, variables
 from warpwise.ir.interface import Interface
-from warpwise.ir.kernel import MemoryClass
+from warpwise.ir.kernel import MemoryClass, accessed_type
 from warpwise.ir.ops import Exit, For, If, Let, Loop, Op, Region
 from warpwise.ir.walk import clone, defined_in, map_regions, results, walk
 from warpwise.rewrite.fold import fold
 from warpwise.rewrite.outcome import Note, Rewritten
 from warpwise.rewrite.staging.scopes import is_short
-from warpwise.rewrite.vectors import plan_widening, widen
+from warpwise.rewrite.vectors import moved_wide, plan_widening, starts_aligned, widen
 
 
-def add_fast_paths(forms: Forms, aliasing: Aliasing, widen_shared: bool, widen_global: bool) -> Rewritten:
-    """Wide global accesses need a launcher, which tests the pointers' alignment."""
+def add_fast_paths(
+    forms: Forms, aliasing: Aliasing, widen_shared: bool, widen_global: bool, has_launcher: bool = True
+) -> Rewritten:
+    """The launcher tests the alignment of the pointers, or else the kernel does."""
     kernel, notes, alignments = forms.kernel, list[Note](), dict[int, int]()
 
     def visit(region: Region) -> Region:
@@ -36,7 +38,7 @@ def add_fast_paths(forms: Forms, aliasing: Aliasing, widen_shared: bool, widen_g
                 ops.append(map_regions(op, visit))
                 continue
             nest = _Nest(forms, aliasing, op, widen_shared, widen_global)
-            ops += nest.versions()
+            ops += nest.versions(has_launcher)
             notes.extend(nest.notes)
             alignments.update({slot: max(size, alignments.get(slot, 0)) for slot, size in nest.alignments.items()})
         return replace(region, ops=tuple(ops))
@@ -45,7 +47,7 @@ def add_fast_paths(forms: Forms, aliasing: Aliasing, widen_shared: bool, widen_g
     tiles = {slot for slot in alignments if kernel.binding(slot).memory_class is MemoryClass.SHARED}
     for binding in map(kernel.binding, tiles):
         kernel = kernel.with_binding(replace(binding, align=max(alignments[binding.slot], binding.align or 0)))
-    aligned = tuple((slot, size) for slot, size in alignments.items() if slot not in tiles)
+    aligned = tuple((slot, size) for slot, size in alignments.items() if has_launcher and slot not in tiles)
     return Rewritten(
         kernel, tuple(dict.fromkeys(notes)), needs_block_shape=bool(notes), interface=Interface(aligned=aligned)
     )
@@ -60,15 +62,18 @@ def _is_nest(forms: Forms, loop: For) -> bool:
 class _Nest:
     def __init__(self, forms: Forms, aliasing: Aliasing, loop: For, widen_shared: bool, widen_global: bool) -> None:
         self._forms, self._aliasing, self._loop = forms, aliasing, loop
-        self._widen_shared, self._widen_global = widen_shared, widen_global
+        self._spaces = (MemoryClass.SHARED,) * widen_shared + (MemoryClass.GLOBAL,) * widen_global
         self._inside = defined_in([loop])
         self._lets: dict[Expr, Expr] = {}
         self._tests: list[Expr] = []
         self.notes: list[Note] = []
         self.alignments: dict[int, int] = {}
 
-    def versions(self) -> list[Op]:
+    def versions(self, has_launcher: bool) -> list[Op]:
         fast, outcome = self._fast_loop(self._loop, ()), results(self._loop)
+        for slot, size in self.alignments.items():
+            if not has_launcher and self._forms.kernel.binding(slot).memory_class is MemoryClass.GLOBAL:
+                self._tests.append(starts_aligned(slot, size))
         if not self._tests:
             return fast
         inside, at_an_edge = (clone(Region(tuple(ops), outcome)) for ops in (fast, [self._loop]))
@@ -76,14 +81,13 @@ class _Nest:
 
     def _fast_loop(self, loop: For, around: tuple[For, ...]) -> list[Op]:
         body = self._unguarded(loop.body, (*around, loop))
-        widening = plan_widening(self._forms, self._aliasing, loop, body, self._widen_global)
-        if not widening or not self._widen_shared:
+        if not (widening := plan_widening(self._forms, self._aliasing, loop, body, self._spaces)):
             return [replace(loop, body=body)]
         self._tests += [test for tests in widening.members.values() for test in tests]
-        self.alignments |= widening.alignments()
         for access in widening.members:
-            name, size = self._forms.kernel.binding(access.address.slot).name, self.alignments[access.address.slot]
-            self.notes.append(Note("vectorize", access.span.line, f"`{name}` is moved {size} bytes at a time", name))
+            slot, size = access.address.slot, widening.lanes * accessed_type(access).size
+            self.alignments[slot] = max(size, self.alignments.get(slot, 0))
+            self.notes.append(moved_wide(self._forms.kernel, access, size))
         return widen(replace(loop, body=body), self._forms.trips(loop) or 0, widening)
 
     def _unguarded(self, region: Region, loops: tuple[For, ...]) -> Region:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from warpwise.analysis.aliasing import COMPILER_ALIASING, Aliasing
@@ -11,7 +12,7 @@ from warpwise.rewrite.accumulators import keep_accumulators
 from warpwise.rewrite.banks import avoid_bank_conflicts
 from warpwise.rewrite.common import share_subexpressions
 from warpwise.rewrite.dead import remove_dead_code
-from warpwise.rewrite.finish import tidied
+from warpwise.rewrite.finish import tidied, with_wide_neighbours
 from warpwise.rewrite.fold import fold_constants
 from warpwise.rewrite.forward import forward_loads
 from warpwise.rewrite.goal import Candidate, Goal
@@ -60,8 +61,8 @@ def propose(kernel: KernelDescriptor, goal: Goal) -> Proposals:
         declined.extend(replace(note, text=f"`{note.buffer}` {reason}") for note in padded.changes)
     offer(current := place_what_pays(current, goal))
     offer(copy_if_it_pays(current, goal))
-    if (unguarded := _unguarded(current.rewritten, goal.aliasing)) is not None:
-        offer(goal.price(unguarded))
+    for opened in _fast_paths(current.rewritten, goal):
+        offer(goal.price(opened))
     offer(stage_in_place(current, goal))
     if "launch" in goal.allow:
         try:
@@ -114,13 +115,18 @@ def _unrolled(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
     return result.then(written_out).then(replace(forwarded, kernel=tidy))
 
 
-def _unguarded(result: Rewritten, aliasing: Aliasing) -> Rewritten | None:
-    """Fast paths with no tile, for any block shape. A tile must then gain more than these do."""
-    opened = add_fast_paths(Forms(result.kernel), aliasing, widen_shared=False, widen_global=False)
-    if not opened.changes:
-        return None
-    is_fixed = result.kernel.workgroup_size is not None
-    return result.then(replace(opened, kernel=tidied(opened.kernel), needs_block_shape=is_fixed))
+def _fast_paths(start: Rewritten, goal: Goal) -> Iterator[Rewritten]:
+    """With no tile and for any block shape, first narrow and then wide. A tile must gain more than these do."""
+    forms, is_fixed, known = Forms(start.kernel), start.kernel.workgroup_size is not None, start.changes
+    # The check cannot tell how the parts of a split buffer are aligned.
+    for wide in (False, True) if goal.wide_accesses and not start.interface.splits else (False,):
+        opened, result = add_fast_paths(forms, goal.aliasing, False, wide, has_launcher=False), start
+        if opened.changes:
+            result = start.then(replace(opened, kernel=tidied(opened.kernel), needs_block_shape=is_fixed))
+        result = with_wide_neighbours(result, goal.aliasing, has_launcher=False) if wide else result
+        if result.changes != known:
+            known = result.changes
+            yield result
 
 
 def _with_read_only_path(result: Rewritten, goal: Goal) -> Rewritten:

@@ -13,13 +13,14 @@ from warpwise.analysis.uniform import express, is_expressible
 from warpwise.hardware.counting import WIDEST_ACCESS, WORD
 from warpwise.ir import build
 from warpwise.ir.effects import effects, escapes
-from warpwise.ir.exprs import Apply, Const, Expr, Var, substitute
-from warpwise.ir.kernel import MemoryClass, Origin, accessed_type
+from warpwise.ir.exprs import Apply, Const, Expr, Skew, Var, substitute
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass, Origin, accessed_type
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Carry, For, Let, Load, Loop, Op, Region, Store
 from warpwise.ir.types import I32, Scalar, Vector
 from warpwise.ir.walk import accesses, clone, defined_in, uses, walk
 from warpwise.rewrite.fold import fold
+from warpwise.rewrite.outcome import Note
 
 # A longer body is not worth writing out four times.
 _MOST_OPS = 24
@@ -30,12 +31,10 @@ class Widening:
     lanes: int
     members: dict[Access, tuple[Expr, ...]]  # each with the tests, on scalars, that make it aligned
 
-    def alignments(self) -> dict[int, int]:
-        """How many bytes each buffer's start must be aligned to."""
-        return {access.address.slot: self.lanes * accessed_type(access).size for access in self.members}
 
-
-def plan_widening(forms: Forms, aliasing: Aliasing, loop: For, body: Region, may_widen_global: bool) -> Widening | None:
+def plan_widening(
+    forms: Forms, aliasing: Aliasing, loop: For, body: Region, spaces: tuple[MemoryClass, ...]
+) -> Widening | None:
     """`body` is the loop's, less the guards that are known to hold. Only what every iteration runs can be widened."""
     trips, shape, done = forms.trips(loop), counted(loop), effects(body.ops)
     inner = list(walk(body.ops))
@@ -43,7 +42,6 @@ def plan_widening(forms: Forms, aliasing: Aliasing, loop: For, body: Region, may
         return None
     if done.synchronizes or done.convergent or done.traps or escapes(body) or any(isinstance(op, Loop) for op in inner):
         return None
-    spaces = (MemoryClass.SHARED, MemoryClass.GLOBAL) if may_widen_global else (MemoryClass.SHARED,)
     dense = [op for op in body.ops if isinstance(op, Load | Store) and _is_dense(forms, loop, op, spaces)]
     # A form does not show that a loaded or carried value changes from one iteration to the next.
     changing = defined_in([replace(loop, body=body)])
@@ -51,7 +49,7 @@ def plan_widening(forms: Forms, aliasing: Aliasing, loop: For, body: Region, may
     movable = [access for access in dense if _is_movable(forms, aliasing, access, body)]
     for lanes in (lanes for lanes in (4, 2) if trips % lanes == 0):
         fitting = (a for a in movable if 2 * WORD <= lanes * accessed_type(a).size <= WIDEST_ACCESS)
-        tests = {access: _aligned_if(forms, loop, access, lanes) for access in fitting}
+        tests = {access: aligned_if(forms, loop, access, lanes) for access in fitting}
         members: dict[Access, tuple[Expr, ...]] = {a: needed for a, needed in tests.items() if needed is not None}
         if members:
             return Widening(lanes, members)
@@ -59,16 +57,29 @@ def plan_widening(forms: Forms, aliasing: Aliasing, loop: For, body: Region, may
 
 
 def _is_dense(forms: Forms, loop: For, access: Access, spaces: tuple[MemoryClass, ...]) -> bool:
-    binding, type = forms.kernel.binding(access.address.slot), accessed_type(access)
+    step = Polynomial.number(accessed_type(access).size)
+    return can_go_wide(forms.kernel, access, spaces) and forms.slope(run_address(forms, access), loop) == step
+
+
+def can_go_wide(kernel: KernelDescriptor, access: Access, spaces: tuple[MemoryClass, ...]) -> bool:
+    binding, type = kernel.binding(access.address.slot), accessed_type(access)
     ours = binding.origin is (Origin.KERNEL if binding.memory_class is MemoryClass.SHARED else Origin.PARAMETER)
     fixed = binding.memory_class is not MemoryClass.SHARED or binding.element_count is not None
     if binding.memory_class not in spaces or not ours or not fixed or binding.volatile:
         return False
-    plain = isinstance(type, Scalar) and type.size >= WORD and type == forms.kernel.layout(access.address).type
-    return plain and forms.slope(_bytes(forms, access), loop) == Polynomial.number(type.size)
+    return isinstance(type, Scalar) and type.size >= WORD and type == kernel.layout(access.address).type
 
 
-def _bytes(forms: Forms, access: Access) -> Polynomial:
+def starts_aligned(slot: int, size: int) -> Expr:
+    return build.binary(Operator.EQ, Skew(slot, size), 0)
+
+
+def moved_wide(kernel: KernelDescriptor, access: Access, size: int) -> Note:
+    name = kernel.binding(access.address.slot).name
+    return Note("vectorize", access.span.line, f"`{name}` is moved {size} bytes at a time", name)
+
+
+def run_address(forms: Forms, access: Access) -> Polynomial:
     """An index may wrap around, but never in the middle of an aligned run."""
     address = access.address
     inside = None if address.path else forms.inside_wrap(forms.of(address.index))
@@ -86,9 +97,11 @@ def _is_movable(forms: Forms, aliasing: Aliasing, access: Access, body: Region) 
     return True
 
 
-def _aligned_if(forms: Forms, loop: For, access: Access, lanes: int) -> tuple[Expr, ...] | None:
+def aligned_if(forms: Forms, loop: For | None, access: Access, lanes: int) -> tuple[Expr, ...] | None:
+    """Tests on scalars under which the access starts an aligned run, if its buffer is aligned. None if none will do."""
     width, tests = lanes * accessed_type(access).size, []
-    for monomial, coefficient in _bytes(forms, access).terms:
+    # Wrapping keeps the low bits.
+    for monomial, coefficient in forms.unwrapped(run_address(forms, access)).terms:
         meanings = [forms.unknowns[unknown].meaning for unknown in monomial]
         if coefficient % width == 0 or meanings == [loop]:
             continue

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpwise.ir.arithmetic import Value
 from warpwise.ir.kernel import MemoryClass, Semantics
-from warpwise.ir.ops import AsyncCopy
+from warpwise.ir.ops import AsyncCopy, Store
 from warpwise.simulate.batch import Integers, Mask, Threads
 from warpwise.simulate.faults import FaultKind, Stop
 from warpwise.simulate.frame import Frame
@@ -24,12 +24,16 @@ _MOST_CELLS = 1 << 24
 class _End:
     """The cells that a copy reads, or those that it writes."""
 
-    op: AsyncCopy
+    op: AsyncCopy | Store
     view: View
     use: Use
     cells: Integers
     positions: Integers
     threads: Threads
+
+    @property
+    def tag(self) -> str | None:
+        return self.op.tag if isinstance(self.op, AsyncCopy) else self.op.awaited_by
 
     def __getitem__(self, chosen: Mask) -> _End:
         return _End(self.op, self.view, self.use, self.cells[chosen], self.positions[chosen], self.threads[chosen])
@@ -68,12 +72,20 @@ class Copies:
             raise Stop(FaultKind.UNDEFINED_VALUE, clause)
 
         inside, positions = self._reach(op, destination, to_cells.repeat(counts) + steps, threads, Use.WRITE)
-        storage, number = destination.allocation.storage, self._program.numbers[op]
+        storage = destination.allocation.storage
         storage.data[positions] = bits[inside]
         storage.column("defined", bool)[positions] = defined[inside]
-        storage.column("copying", np.int32)[positions] = number
-        destination.allocation.copies[number] = op
+        self._put_off_limits(op, destination, positions)
         return total
+
+    def postpone(self, op: Store, view: View, cells: Integers, positions: Integers, threads: Threads) -> None:
+        self._pending.append(_End(op, view, Use.WRITE, cells, positions, threads))
+        self._put_off_limits(op, view, positions)
+
+    def _put_off_limits(self, op: AsyncCopy | Store, view: View, positions: Integers) -> None:
+        number = self._program.numbers[op]
+        view.allocation.storage.column("copying", np.int32)[positions] = number
+        view.allocation.copies[number] = op
 
     def wait(self, tag: str, frame: Frame) -> None:
         batch = frame.batch
@@ -84,7 +96,7 @@ class Copies:
         pending, self._pending = self._pending, []
         for end in pending:
             done = all_arrived[end.threads.blocks] if end.threads.are_blocks else arrived[end.threads.lanes]
-            done &= end.op.tag == tag
+            done &= end.tag == tag
             if done.any():
                 self._finish(end[done])
             if not done.all():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from warpwise.ir.exprs import Apply, Call, Const, Expr, Length, Var, nodes
+from warpwise.ir.exprs import Apply, Call, Const, Expr, Length, Skew, Var, nodes
 from warpwise.ir.ops import Access, AsyncCopy, If, Load, Op, Region
 from warpwise.ir.walk import operands, regions
 from warpwise.simulate.program import Program, is_local
@@ -84,6 +84,6 @@ def _word(node: Expr) -> Hashable:
             return node.operator
         case Call():
             return node.function.name
-        case Length():
-            return Length
+        case Length() | Skew():
+            return type(node).__name__
     return node

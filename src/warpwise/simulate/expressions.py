@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpwise.ir.arithmetic import DTYPES, EXACTLY_TYPED, Value, choose, compute, value_of
-from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Length, Var
+from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Given, Var
 from warpwise.ir.kernel import Semantics
 from warpwise.ir.operators import Operator
 from warpwise.ir.types import F32, Scalar
@@ -23,16 +23,16 @@ _SMALLEST_NORMAL = np.finfo(np.float32).tiny
 _CANONICAL_NAN = np.uint32(0x7FC00000).view(np.float32)
 
 
-def key_of(expr: Builtin | Length) -> str:
+def key_of(expr: Given) -> str:
     """Where a frame keeps it. A string hashes faster than the node does."""
-    return f"length {expr.slot}" if isinstance(expr, Length) else f"{expr.coordinate.value}.{expr.axis}"
+    return f"{expr.coordinate.value}.{expr.axis}" if isinstance(expr, Builtin) else repr(expr)
 
 
 def evaluator(expr: Expr, semantics: Semantics) -> Evaluator:
     if isinstance(expr, Const):
         value = value_of(expr)
         return lambda frame: value
-    if isinstance(expr, Var | Builtin | Length):
+    if isinstance(expr, Var | Given):
         key = expr if isinstance(expr, Var) else key_of(expr)
         return lambda frame: frame.values[key]
     operands = [evaluator(operand, semantics) for operand in expr.operands]

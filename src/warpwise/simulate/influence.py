@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Builtin, Expr, Length, Var, nodes
+from warpwise.ir.exprs import Expr, Given, Var, nodes
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.ops import Access, AsyncCopy, Atomic, Exit, For, If, Load, Loop, Op, Region, Shuffle, Vote, WarpReduce
 from warpwise.ir.walk import operands, results
 
 # A scalar parameter, a coordinate, a length, the first contents of a slot, or a loop's running to its end.
-Source = Var | Builtin | Length | int | Op
+Source = Var | Given | int | Op
 Sources = frozenset[Source]
 NOTHING: Sources = frozenset()
 
@@ -33,7 +33,7 @@ class Influence:
         for node in (node for expr in exprs for node in nodes(expr)):
             if isinstance(node, Var):
                 found |= self._sources[node]
-            elif isinstance(node, Builtin | Length):
+            elif isinstance(node, Given):
                 found.add(node)
         return frozenset(found)
 

@@ -203,7 +203,7 @@ class Machine:
         frame.values[op.result] = self._site(op).load(frame)
 
     def _store(self, op: ops.Store, frame: Frame) -> None:
-        self._site(op).store(frame, self._value(op.value, frame))
+        self._site(op).store(frame, self._value(op.value, frame), self._copies)
 
     def _atomic(self, op: ops.Atomic, frame: Frame) -> None:
         value = self._definite(op.value, frame, "stores")

@@ -189,6 +189,8 @@ def _uniforms(program: Program, launch: Launch, memory: Memory) -> dict[Hashable
     for view in (memory.views[slot] for slot in program.measured):
         length = view.cells * view.allocation.storage.cell_size // max(view.binding.element_type.size, 1)
         values[key_of(Length(view.binding.slot))] = np.uint32(min(length, 2**32 - 1))
+    for skew in program.skews:
+        values[key_of(skew)] = np.uint64(memory.views[skew.slot].skew % skew.modulus)
     return values
 
 

@@ -14,6 +14,7 @@ from warpwise.ir.ops import Access, Atomic, Load, Store
 from warpwise.ir.types import Foreign, Scalar, Type, Vector
 from warpwise.simulate.atomics import apply_atomics
 from warpwise.simulate.batch import Integers
+from warpwise.simulate.copies import Copies
 from warpwise.simulate.faults import FaultKind, Stop
 from warpwise.simulate.frame import Frame, Lanes
 from warpwise.simulate.memory import ADDRESS_SPACE, Memory
@@ -81,8 +82,11 @@ class Site:
         lanes, positions = self._reach(frame, cells)
         return self._loaded(lanes, positions, storage.data.take(positions))
 
-    def store(self, frame: Frame, value: Value) -> None:
-        lanes, positions = self._reach(frame, self._cells(frame))
+    def store(self, frame: Frame, value: Value, copies: Copies) -> None:
+        lanes, positions = self._reach(frame, cells := self._cells(frame))
+        if isinstance(self._op, Store) and self._op.awaited_by is not None:
+            touched = (lanes.pick(cells)[:, None] + np.arange(self._span)).ravel()
+            copies.postpone(self._op, self._view, touched, positions, lanes.threads.repeat(self._span))
         if not self._is_local:
             value = frame.definite(value, "stores")
         parts = value if type(value) is tuple else (value,)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.errors import WarpwiseError
-from warpwise.hardware.gpus import MAX_CONSTANT, MAX_STATIC_SHARED, Gpu
+from warpwise.hardware.gpus import FIRST_WITH_ASYNC_COPIES, MAX_CONSTANT, MAX_STATIC_SHARED, Gpu
 from warpwise.ir.kernel import KernelDescriptor, MemoryClass
 from warpwise.read.source import SourceFile, SourceKernel
 from warpwise.rewrite.goal import Goal
@@ -56,6 +56,7 @@ class Wishes:
             min(self.constant_budget, _constant_room(file, kernel, earlier)),
             self.allow if output.language == "cuda" else self.allow - {"launch"},
             wide_accesses=not any(language in _NARROW_LANGUAGES for language in languages),
+            async_copies=set(languages) == {"cuda"} and self.gpu.architecture.sm >= FIRST_WITH_ASYNC_COPIES,
         )
 
 

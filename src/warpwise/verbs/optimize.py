@@ -10,8 +10,11 @@ from typing import Unpack
 from warpwise.errors import Unsupported
 from warpwise.hardware.gpus import DEFAULT_GPU, MAX_CONSTANT, MAX_STATIC_SHARED, find_gpu
 from warpwise.ir.effects import effects
+from warpwise.ir.exprs import Skew, nodes
 from warpwise.ir.kernel import KernelDescriptor
+from warpwise.ir.ops import AsyncWait
 from warpwise.ir.verify import InvalidKernel, verify
+from warpwise.ir.walk import operands, walk
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
@@ -297,6 +300,8 @@ class Optimizer:
             raise Declined(self._source.unplaceable)
         if effects(self._kernel.body.ops).unknown:
             raise Declined("it has an op whose meaning is not known, so no rewrite could be checked")
+        if any(isinstance(n, Skew) for op in walk(self._kernel.body.ops) for e in operands(op) for n in nodes(e)):
+            raise Declined("it tests how a pointer is aligned, which a rewrite could change")
         if fault := find_fault(self._kernel, self._goal.launch):
             raise Declined(f"it has a fault as it stands. {fault.message.removesuffix('.')}")
 
@@ -308,10 +313,17 @@ class Optimizer:
         return Proposals((Candidate(rewritten, cost),) if rewritten.changes else (), rewritten.declined)
 
     def _checked(self, handout: Handout) -> int:
+        verify(meant := handout.rewritten.kernel)
+        written = self._output.read_back(handout)
+        # The text reads back as plain copies, which would hide a wait that comes too late.
+        if written is not meant and any(isinstance(op, AsyncWait) for op in walk(meant.body.ops)):
+            self._compared(handout, meant)
+        return self._compared(handout, written)
+
+    def _compared(self, handout: Handout, kernel: KernelDescriptor) -> int:
         from warpwise.simulate.compare import compare
 
-        verify(handout.rewritten.kernel)
-        pair = comparable(self._kernel, handout.rewritten, self._output.read_back(handout), self._goal.launch)
+        pair = comparable(self._kernel, handout.rewritten, kernel, self._goal.launch)
         verdict = compare(
             pair.original,
             pair.other,

@@ -1,22 +1,24 @@
-"""Turns each asynchronous copy into a loop over the items that it moves."""
+"""Turns each asynchronous copy into a loop over the items that it moves, and each awaited store into a copy."""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from warpwise.errors import Unsupported
+from warpwise.hardware.gpus import ASYNC_COPY_SIZES
 from warpwise.ir import build
+from warpwise.ir.effects import effects
 from warpwise.ir.exprs import Apply, Const, Expr, Var
 from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Semantics
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import AsyncCopy, AsyncWait, Let, Load, Op, Store
+from warpwise.ir.ops import AsyncCopy, AsyncWait, Exit, If, Let, Load, Op, Region, Store
 from warpwise.ir.types import U32, Scalar, innermost
-from warpwise.ir.walk import expand, walk
+from warpwise.ir.walk import expand, map_regions, results, uses, walk
 from warpwise.write import sharing
 from warpwise.write.lowered import StartCopy
 
 _WORD = 4
-_ASYNC_SIZES = (4, 8, 16)
 
 
 def lower_copies(kernel: KernelDescriptor) -> KernelDescriptor:
@@ -24,6 +26,8 @@ def lower_copies(kernel: KernelDescriptor) -> KernelDescriptor:
     values = {op.result: op.value for op in walk(kernel.body.ops) if isinstance(op, Let)}
     loops = {copy: _Copy(kernel, copy, values).ops() for copy in copies}
     in_flight = {copy.tag for copy in copies if any(isinstance(op, StartCopy) for op in walk(loops[copy]))}
+    if awaited := {op.awaited_by for op in walk(kernel.body.ops) if isinstance(op, Store) and op.awaited_by}:
+        kernel, in_flight = replace(kernel, body=_with_stores_as_copies(kernel)), in_flight | awaited
 
     def lowered(op: Op) -> list[Op]:
         if isinstance(op, AsyncCopy):
@@ -31,6 +35,35 @@ def lower_copies(kernel: KernelDescriptor) -> KernelDescriptor:
         return [] if isinstance(op, AsyncWait) and op.tag not in in_flight else [op]
 
     return replace(kernel, body=expand(kernel.body, lowered))
+
+
+def _with_stores_as_copies(kernel: KernelDescriptor) -> Region:
+    """Only a store of a value that comes straight from a buffer which nothing writes. Another lands at once."""
+    counts, written = Counter(uses(kernel.body)), effects(kernel.body.ops).writes
+
+    def as_copy(store: Store, producer: Op) -> Op | None:
+        match producer:
+            case Load(value, source) if source.slot not in written and value.type.size in ASYNC_COPY_SIZES:
+                fits = _can_overlap_work(kernel.binding(source.slot), kernel.binding(store.address.slot))
+                is_aligned = value.type.align == value.type.size
+                return StartCopy(store.address, source, value.type, span=store.span) if fits and is_aligned else None
+            case If(test, Region((Load() as load,), (value,), Exit.YIELD), Region((), (other,), Exit.YIELD)):
+                if value is load.result and (copy := as_copy(store, load)):
+                    return If(test, Region((copy,)), Region((replace(store, value=other),)), span=store.span)
+        return None
+
+    def visit(region: Region) -> Region:
+        ops, producers = list[Op](), dict[Expr, Op]()
+        for op in (map_regions(op, visit) for op in region.ops):
+            producer = producers.get(op.value) if isinstance(op, Store) and op.awaited_by else None
+            if producer and isinstance(op, Store) and (copy := as_copy(op, producer)):
+                ops.remove(producer)
+                op = copy
+            producers.update((result, op) for result in results(op) if counts[result] == 1)
+            ops.append(op)
+        return replace(region, ops=tuple(ops))
+
+    return visit(kernel.body)
 
 
 class _Copy:
@@ -51,7 +84,7 @@ class _Copy:
         moves: list[Op] = []
         for path, type in sharing.pieces(self._item):
             to, origin = sharing.within(destination, path), sharing.within(source, path)
-            if type.size in _ASYNC_SIZES and _can_overlap_work(self._source, self._destination):
+            if type.size in ASYNC_COPY_SIZES and _can_overlap_work(self._source, self._destination):
                 moves.append(StartCopy(to, origin, type))
             else:
                 moves += [Load(value := Var(type), origin), Store(to, value)]

@@ -49,6 +49,7 @@ class Dialect:
     keywords: frozenset[str]
     file_scope: frozenset[str]  # names that only a local variable or a function can take
     predefined: re.Pattern[str]  # the macros and types that a compiler may know before it reads a file
+    address: str = "size_t"  # the integer type of a pointer, if pointers can be numbers
     declarator: str = "{type} {name}"
     needs_braces: bool = False  # even around one statement
     has_lazy_choice: bool = True  # as `?:` is, which evaluates only the branch that it takes

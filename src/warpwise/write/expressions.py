@@ -11,7 +11,7 @@ import numpy as np
 
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Var
+from warpwise.ir.exprs import Apply, Builtin, Call, Const, Expr, Skew, Var
 from warpwise.ir.kernel import KernelDescriptor, MemoryClass
 from warpwise.ir.operators import COMPARISONS, Operator
 from warpwise.ir.ops import Address, Atomic, If, Let, Load, Op, Shuffle, Vote, VoteKind
@@ -104,6 +104,14 @@ class ExpressionPrinter:
                 return self._constant(expr)
             case Builtin(coordinate, axis):
                 return Code(self.dialect.coordinates[coordinate][axis])
+            case Skew(slot, modulus):
+                if not self.dialect.address:
+                    raise Unsupported(f"a test of an address cannot be written as {self.dialect.name}")
+                binding = self.kernel.binding(slot)
+                return Code(
+                    f"({self.dialect.address}){'&' * binding.bare}{self.symbols.buffers[slot]} % {modulus}",
+                    Level.PRODUCT,
+                )
             case Call(function, operands):
                 return self._call(self.symbols.functions[function], map(conversions.assigned, operands))
             case Apply():

@@ -9,11 +9,11 @@ from itertools import count
 
 from warpwise.errors import Unsupported
 from warpwise.ir import build
-from warpwise.ir.exprs import Const, Expr
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, Layout, Origin
+from warpwise.ir.exprs import Const, Expr, Skew
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, Layout, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Region
-from warpwise.ir.types import I32, I64, U8, Array, Type
+from warpwise.ir.types import I32, I64, U8, U64, Array, Type
 from warpwise.read.cuda.types import convert, member, unreadable
 from warpwise.read.cuda.values import ZERO, Either, Memory, Pointer, Value, parts
 
@@ -140,6 +140,14 @@ class Buffers:
     def as_number(self, pointer: Pointer) -> Expr:
         """Made up, for buffers that are aligned and far apart."""
         return build.add(self._bytes(pointer), build.const((pointer.slot + 1) << 40, I64))
+
+    def remainder(self, pointer: Pointer, modulus: int) -> Expr | None:
+        """Of the address. Only that of a parameter comes from the launch."""
+        binding, start, offset = self.bindings[pointer.slot], Skew(pointer.slot, modulus), self._bytes(pointer)
+        if (binding.origin, binding.memory_class) != (Origin.PARAMETER, MemoryClass.GLOBAL):
+            return None
+        moved = build.add(start, convert(offset, U64))
+        return start if build.is_const(offset, 0) else build.binary(Operator.MOD, moved, modulus)
 
     def _bytes(self, pointer: Pointer) -> Expr:
         layout = self._layout(pointer)

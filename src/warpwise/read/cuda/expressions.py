@@ -10,7 +10,7 @@ from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Const, Expr
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Opaque
-from warpwise.ir.types import BOOL, I32, LANE_NAMES, Scalar, Type, Vector
+from warpwise.ir.types import BOOL, I32, LANE_NAMES, U64, Scalar, Type, Vector
 from warpwise.limits import INLINES_TOO_MUCH, MOST_INLINED
 from warpwise.read.cuda import calls, closures, initializers, opencl, operations, places
 from warpwise.read.cuda.buffers import flattened
@@ -176,15 +176,19 @@ def _cast(context: Context, node: Node, operand: Node) -> Value:
     if type is BOOL and adjusted_type(operand) == POINTER:
         return operations.is_set(context, source)
     if isinstance(source, Pointer) and isinstance(type, Scalar):
-        context.unplaceable = "it uses an address as a number"
-        context.flow.ops.append(Opaque((), "an address", (), span=context.span(node)))
-        return convert(context.buffers.as_number(source), type)
+        return _as_number(context, source, type, node)
     if type == type_of(operand) and not isinstance(type, Scalar):
         return source
     converted = (opencl.narrowed if context.unit.options.opencl else convert)(as_expr(source), type)
     if operand.kind is Kind.NAME and operand.referenced and operand.referenced.kind is Kind.ENUMERATOR:
         return context.constants.with_name(operand.referenced, converted)
     return converted
+
+
+def _as_number(context: Context, pointer: Pointer, type: Scalar, node: Node) -> Expr:
+    context.unplaceable = "it uses an address as a number"
+    context.flow.ops.append(Opaque((), "an address", (), span=context.span(node)))
+    return convert(context.buffers.as_number(pointer), type)
 
 
 def _retyped(context: Context, pointer: Value, pointee: Type) -> Value:
@@ -237,7 +241,21 @@ def _binary(context: Context, node: Node) -> Value:
         return value(context, right)
     if node.operator in ("&&", "||"):
         return _logical(context, node)
+    if modulus := _tested_alignment(node):
+        pointer = as_pointer(value(context, left.bare.operands[-1]))
+        known = context.buffers.remainder(pointer, modulus)
+        return known or build.binary(Operator.MOD, _as_number(context, pointer, U64, node), modulus)
     return operations.binary(context, node.operator, (left, value(context, left)), (right, value(context, right)))
+
+
+def _tested_alignment(node: Node) -> int | None:
+    """The 16 of `(size_t)p % 16` and of `(size_t)p & 15`."""
+    left, right = (operand.bare for operand in node.operands)
+    if node.operator not in ("%", "&") or left.kind not in CASTS or right.kind is not Kind.INTEGER:
+        return None
+    modulus = int(evaluated(right).value) + (node.operator == "&")
+    is_address = type_of(left) is U64 and type_of(node) is U64 and adjusted_type(left.operands[-1]) == POINTER
+    return modulus if is_address and modulus in (2, 4, 8, 16) else None
 
 
 def _logical(context: Context, node: Node) -> Value:

@@ -126,9 +126,8 @@ class _Round:
         weights = {tile: sum(sectors.get(member, 0) for member in tile.members) for tile in legal}
         tiles = sorted((tile for tile in legal if weights[tile]), key=lambda tile: -weights[tile])[:_TILES_PER_SCOPE]
         if tiles:
-            yield self._descend(
-                stage, Tiling(tuple(sorted(tiles, key=legal.index)), _STRIPS[0], wide=self._team.may_go_wide)
-            )
+            first = Tiling(tuple(sorted(tiles, key=legal.index)), _STRIPS[0], wide=self._team.may_go_wide)
+            yield self._descend(stage, replace(first, asynchronous=self._finisher.goal.async_copies))
             reason = "the cost model predicts no gain from it"
             self._declined.update({access.span: self._note(access, reason) for t in tiles for access in t.members})
 

@@ -8,13 +8,14 @@ from functools import partial
 
 from warpwise.analysis.aliasing import Aliasing
 from warpwise.analysis.loops import counted, iteration
+from warpwise.hardware.gpus import ASYNC_COPY_SIZES
 from warpwise.ir import build
 from warpwise.ir.effects import effects, may_fault
 from warpwise.ir.exprs import Builtin, Expr, Var
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import Address, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
-from warpwise.ir.types import I32, U32, array_of
+from warpwise.ir.ops import Address, AsyncWait, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
+from warpwise.ir.types import I32, U32, Scalar, array_of
 from warpwise.ir.walk import accesses, expand, operands, regions, replace_op, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.scopes import is_short
@@ -27,6 +28,7 @@ from warpwise.rewrite.staging.witness import Dimension
 
 FEW_THREADS = "a launch has fewer than 2 billion threads along x"
 SHORT_LOOPS = "the bounds of a loop, and their distance, stay below 2 billion"
+_NEXT_STRIP = "next strip"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class Tiling:
     strip: int  # how many iterations share a filling, if the scope is a loop
     pipelined: bool = False  # the next strip is fetched while this one is worked on
     wide: bool = False  # a loader takes neighbouring cells, so that one wide access can move them
+    asynchronous: bool = False  # a pipeline may fetch straight into its tiles, as `cp.async` does
 
 
 def stage_tiles(stage: Stage, tiling: Tiling, team: Team, aliasing: Aliasing) -> Rewritten:
@@ -144,7 +147,7 @@ class _Emitter:
         return [*lets, For(first, loop.start, condition, advance, body, carried, span=loop.span)]
 
     def _pipelined(self, strips: Strips, first: Var) -> list[Op]:
-        """Each round fetches a strip into registers, works on the one before, and only then needs what it fetched.
+        """Each round starts to fetch a strip, works on the one before, and only then needs what it fetched.
 
         The tiles have two halves, so one barrier in a round is enough. There is one round more than there are strips.
         """
@@ -158,8 +161,11 @@ class _Emitter:
             Operator.DIV, build.cast(build.sub(first, loop.start), U32), build.cast(distance, U32)
         )
         ops: list[Op] = [Let(half, build.binary(Operator.MOD, round_number, 2))]
-        deposits: list[Op] = []
-        for transfer in self._transfers:
+        direct = [transfer for transfer in self._transfers if self._needs_no_registers(transfer)]
+        deposits: list[Op] = [AsyncWait(_NEXT_STRIP)] * bool(direct)
+        for transfer in direct:
+            ops += transfer.fill(partial(self._cell, transfer, half), awaited_by=_NEXT_STRIP)
+        for transfer in (transfer for transfer in self._transfers if transfer not in direct):
             slot = self._declare(transfer, "next", [transfer.cells_each], MemoryClass.SCRATCH)
             ops += transfer.fill(partial(_in_register, slot))
             deposits += transfer.move(partial(_in_register, slot), partial(self._cell, transfer, half))
@@ -182,6 +188,12 @@ class _Emitter:
                 span=loop.span,
             )
         ]
+
+    def _needs_no_registers(self, transfer: Transfer) -> bool:
+        """A copy cannot spread one wide load over several rows."""
+        is_spread = transfer.goes_wide and self._stored(transfer)[-1] != transfer.tile.dimensions[-1]
+        fits = isinstance(transfer.type, Scalar) and transfer.type.size in ASYNC_COPY_SIZES
+        return self._tiling.asynchronous and fits and not is_spread
 
     def _on_tiles(self, region: Region, in_strip: Expr | None, half: Expr | None) -> Region:
         def along(axis: Axis) -> Expr:

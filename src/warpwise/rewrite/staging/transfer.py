@@ -52,16 +52,20 @@ class Transfer:
         return run if self.extents[self.tile.dimensions[-1]] % run == 0 else 1
 
     @property
+    def goes_wide(self) -> bool:
+        return self._run > 1
+
+    @property
     def cells_each(self) -> int:
         return self.team.cells_each(list(self.extents.values()), self._run)
 
-    def fill(self, home: Home, every_strip_is_full: bool = False) -> list[Op]:
+    def fill(self, home: Home, every_strip_is_full: bool = False, awaited_by: str | None = None) -> list[Op]:
         span = self.tile.members[0].span
 
         def copy(element: Address, cell: Address, wanted: Expr) -> list[Op]:
             # A cell that is not wanted gets a zero. With no branch around the stores, all loads can start at once.
             value = Var(self.type)
-            return [load_if(wanted, Load(value, element, span=span)), Store(cell, value, span=span)]
+            return [load_if(wanted, Load(value, element, span=span)), Store(cell, value, awaited_by, span=span)]
 
         return self._for_each_element(self.tile.read_when, home, copy, every_strip_is_full)
 

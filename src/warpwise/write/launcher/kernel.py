@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Length, nodes
+from warpwise.ir.exprs import Length, Skew, nodes
 from warpwise.ir.kernel import KernelDescriptor, Origin, accessed_type
 from warpwise.ir.source import Placement
 from warpwise.ir.walk import accesses, operands, regions, uses, walk
@@ -74,7 +74,7 @@ class NewKernel:
 def _without_unused_parameters(kernel: KernelDescriptor) -> KernelDescriptor:
     done, used, ops = effects(kernel.body.ops), set(uses(kernel.body)), list(walk(kernel.body.ops))
     exprs = [expr for op in ops for expr in (*operands(op), *(v for inner in regions(op) for v in inner.values))]
-    measured = {node.slot for expr in exprs for node in nodes(expr) if isinstance(node, Length)}
+    measured = {node.slot for expr in exprs for node in nodes(expr) if isinstance(node, Length | Skew)}
     bindings = (
         binding
         for binding in kernel.bindings

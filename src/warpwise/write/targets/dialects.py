@@ -221,6 +221,7 @@ WGSL = _reserving(
     replace(
         CUDA,
         name="WGSL",
+        address="",
         scalars={BOOL: "bool", **_WGSL_SCALARS},
         pack="{}",
         suffixes={I32: "", U32: "u", I64: "li", U64: "lu", F32: "f", F64: "lf", U8: "u", U16: "u"},
