@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 from urllib.parse import unquote
@@ -62,6 +65,14 @@ def test_names_stay_text_in_the_terminal():
     assert NAME in text
     assert COMMENT[:70] in text
     assert set(text).isdisjoint("\x1b\u202e")
+
+
+def test_source_that_the_terminals_encoding_lacks_is_escaped():
+    command = [sys.executable, "-c", "from warpwise.cli.main import main; main()", "audit"]
+    path = write("k.cu", kernel(f"{STRIDED} // 镰"))
+    done = subprocess.run([*command, path], capture_output=True, env={**os.environ, "PYTHONIOENCODING": "cp1252"})
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"\u9570" in done.stdout
 
 
 def test_optimize_writes_the_page_to_a_file_that_is_named_as_one():

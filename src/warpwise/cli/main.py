@@ -191,6 +191,8 @@ def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.d
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a report quotes source, which a pipe's encoding may not hold
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (WarpwiseError, *OUT_OF_ROOM) as error:
