@@ -6,7 +6,7 @@ weight says how many real ones it stands for. So the time follows the kernel's s
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from math import sqrt
 
@@ -29,13 +29,14 @@ from warpwise.ir.exprs import (
     Expr,
     Length,
     Skew,
+    nodes,
     variables,
 )
-from warpwise.ir.kernel import KernelDescriptor
+from warpwise.ir.kernel import KernelDescriptor, MemoryClass, accessed_type
 from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Exit, For, If, Let, Loop, Op, Region, Store
 from warpwise.ir.types import Scalar, Type, Vector
-from warpwise.ir.walk import results
+from warpwise.ir.walk import operands, regions, results
 
 # What stands in for unknown data: how often a loop that it bounds runs, and how large an index read from memory is.
 ASSUMED_TRIPS = 16
@@ -151,6 +152,7 @@ class _Sampler:
             if (buffer := launch.buffers.get(binding.name)) and buffer.contents is not None and buffer.size
             if not done.may_write([binding.slot])
         }
+        self._floats_steer = any(map(_steers_by_floats, _exprs(kernel.body)))
         self._lost_track = False  # of which lanes are left, or of a value that came out of a loop
 
     def run(self, region: Region, frame: _Frame, mask: Mask) -> Mask:
@@ -186,6 +188,12 @@ class _Sampler:
         return not any(self._dependence.reads_data(expr, self._contents) for expr in exprs)
 
     def _access(self, access: Access, frame: _Frame, mask: Mask) -> None:
+        type = accessed_type(access)
+        is_idle = isinstance(access, Store) or (_is_float(type) and not self._floats_steer)
+        if is_idle and not isinstance(access, Store):
+            frame.values[access.result] = _zero(type)
+        if is_idle and self._kernel.binding(access.address.slot).memory_class is MemoryClass.SCRATCH:
+            return
         layout = self._kernel.layout(access.address)
         address = np.full(mask.shape, layout.offset, np.int64)
         for index, stride in layout.terms:
@@ -194,10 +202,9 @@ class _Sampler:
         exact = frame.exact and not self._lost_track and self._known(access.address.subscripts)
         addresses = np.where(mask, address & _ADDRESS_MASK, IDLE)
         self.sample.requests[access] = Requests(addresses[busy], frame.weights[busy], exact)
-        if not isinstance(access, Store):
+        if not is_idle and not isinstance(access, Store):
             contents = self._contents.get(access.address.slot)
             salted = address + (access.address.slot % (1 << 31) << 32)
-            type = access.result.type
             frame.values[access.result] = _made_up(salted, type) if contents is None else _read(contents, address, type)
 
     def _branch(self, op: If, frame: _Frame, mask: Mask) -> Mask:
@@ -286,6 +293,35 @@ class _Sampler:
         share = trips[rows] / taken[rows]
         within = np.arange(1, len(rows) + 1) * _IRRATIONALS[(depth + 2) % len(_IRRATIONALS)] % 1
         return rows, ((run + within) * share).astype(np.int64)[:, None], share
+
+
+def _exprs(region: Region) -> Iterator[Expr]:
+    yield from region.values
+    for op in region.ops:
+        yield from operands(op)
+        for inner in regions(op):
+            yield from _exprs(inner)
+
+
+def _steers_by_floats(expr: Expr) -> bool:
+    """Whether a float becomes a test or an integer. Where none does, its value cannot matter to an address."""
+    for node in nodes(expr):
+        if isinstance(node, Call) and _steers_by_floats(node.function.body):
+            return True
+        if isinstance(node, Apply) and not _is_float(node.type) and any(_is_float(each.type) for each in node.operands):
+            return True
+    return False
+
+
+def _is_float(type: Type) -> bool:
+    return _is_float(type.element) if isinstance(type, Vector) else isinstance(type, Scalar) and type.is_float
+
+
+def _zero(type: Type) -> Value:
+    if isinstance(type, Vector):
+        return (_zero(type.element),) * type.count
+    assert isinstance(type, Scalar)
+    return DTYPES[type].type(0)
 
 
 def _may_index(type: Type) -> bool:

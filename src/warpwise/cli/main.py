@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import re
 import sys
@@ -191,6 +192,9 @@ def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.d
 
 
 def main() -> None:
+    # The search makes millions of small objects and few cycles, so collecting often would only cost time.
+    gc.freeze()
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a report quotes source, which a pipe's encoding may not hold
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

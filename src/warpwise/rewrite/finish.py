@@ -17,6 +17,9 @@ from warpwise.rewrite.interior import add_fast_paths
 from warpwise.rewrite.neighbours import widen_neighbours
 from warpwise.rewrite.outcome import Declined, Rewritten
 
+# The conflicts in a new tile are the same in every warp, so a small sample finds them.
+_ROWS_FOR_TILES = 256
+
 
 def tidied(kernel: KernelDescriptor) -> KernelDescriptor:
     return remove_dead_code(fold_constants(kernel, keep_names=True))
@@ -48,5 +51,5 @@ class Finisher:
             if goal.wide_accesses and has_launcher:
                 result = with_wide_neighbours(result, goal.aliasing, has_launcher)
         new = {binding.slot for binding in result.kernel.bindings} - {binding.slot for binding in self.before.bindings}
-        padded = avoid_bank_conflicts(goal.facts(result), goal.static_shared, new)
+        padded = avoid_bank_conflicts(replace(goal.facts(result), rows=_ROWS_FOR_TILES), goal.static_shared, new)
         return goal.price(result.then(replace(padded, declined=())))

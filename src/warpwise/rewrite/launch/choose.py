@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import prod
+from math import inf, prod
 
 from warpwise.ir.exprs import THREAD_IDS, Var
 from warpwise.ir.kernel import MemoryClass
@@ -45,12 +45,15 @@ def reshaped_launches(start: Candidate, goal: Goal) -> Iterator[Candidate]:
     orders = [(first, *(axis for axis in axes if axis != first)) for first in axes]
     plain = {order: _Shape(start, goal, items, order, plans[0]).plain() for order in orders}
     order = min(orders, key=lambda order: plain[order].score * (1 if order == orders[0] else 1.01))
-    for plan in plans:
+    best = inf
+    for plan in reversed(plans):  # the likeliest winner first, so that little is spent on the others
         try:
             shape = _Shape(start, goal, items, order, plan)
-            yield shape.staged(plain[order] if plan is plans[0] else shape.plain())
+            candidate = shape.staged(plain[order] if plan is plans[0] else shape.plain(), best)
         except Declined:
             continue
+        best = min(best, candidate.score)
+        yield candidate
 
 
 class _Shape:
@@ -79,10 +82,10 @@ class _Shape:
     def plain(self) -> Candidate:
         return self._finisher.finish(self._draft)
 
-    def staged(self, plain: Candidate) -> Candidate:
+    def staged(self, plain: Candidate, rival: float) -> Candidate:
         in_runs = frozenset(THREAD_IDS[axis] for axis, run in enumerate(self._plan.runs) if run > 1)
         team = Team(self._plan.block, self._ids or THREAD_IDS, self._goal.wide_accesses, in_runs)
-        return stage_what_pays(self._draft, plain, self._launch, team, self._finisher)
+        return stage_what_pays(self._draft, plain, self._launch, team, self._finisher, rival=rival)
 
 
 def _described(items: Items, order: Sequence[int], plan: Coarsening) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from math import inf
 
 from warpwise.analysis.facts import Facts
 from warpwise.analysis.footprint import reuse
@@ -24,7 +25,7 @@ from warpwise.rewrite.staging.lift import lift
 from warpwise.rewrite.staging.scopes import Scope, find_scopes, is_short
 from warpwise.rewrite.staging.stage import Stage
 from warpwise.rewrite.staging.team import Team
-from warpwise.rewrite.staging.tiles import find_tiles, not_staged
+from warpwise.rewrite.staging.tiles import Tile, find_tiles, not_staged
 
 _STRIPS = (8, 16, 32, 64, 128, 256)
 # What makes the code longer must gain this much: a strip of twice the length, or a pipeline.
@@ -33,6 +34,8 @@ _PRICE_OF_LENGTH = 1.02
 _WORTH_A_BARRIER = 0.07
 # These bound the search's time on long kernels. The scopes and tiles with the most traffic are the ones tried.
 _ROUNDS, _SCOPES_PER_ROUND, _TILES_PER_SCOPE = 4, 6, 6
+# Tuning a tiling does not gain this factor, and a tile that gains this much is not left out again.
+_HOPELESS, _ESSENTIAL = 2.0, 1.1
 # An access is worth a try if it takes this many times its ideal sectors, or a block reads each element this often.
 _WASTEFUL, _REREAD = 1.5, 2.0
 
@@ -53,9 +56,18 @@ def stage_in_place(start: Candidate, goal: Goal, regardless: bool = False) -> Ca
 
 
 def stage_what_pays(
-    draft: Rewritten, plain: Candidate, launch: Launch, team: Team, finisher: Finisher, regardless: bool = False
+    draft: Rewritten,
+    plain: Candidate,
+    launch: Launch,
+    team: Team,
+    finisher: Finisher,
+    regardless: bool = False,
+    rival: float = inf,
 ) -> Candidate:
-    """`plain` is what `draft` comes to without tiles. `regardless` stages even where the model says that it loses."""
+    """`plain` is what `draft` comes to without tiles. `regardless` stages even where the model says that it loses.
+
+    `rival` is the best score that has been reached in another way.
+    """
     if effects(draft.kernel.body.ops).unknown:
         return plain
     best = _Staged(
@@ -64,7 +76,7 @@ def stage_what_pays(
     declined: dict[Span, Note] = {}
     for _ in range(_ROUNDS):
         tiles = {binding.slot for binding in best.draft.kernel.bindings} - {b.slot for b in draft.kernel.bindings}
-        options = _Round(best.draft, launch, team, finisher, declined).options(tiles)
+        options = _Round(best.draft, launch, team, finisher, declined, rival).options(tiles)
         found = min(options, key=lambda option: option.finished.score, default=None)
         if found and not finisher.fast_paths and not regardless:
             faster = replace(finisher, fast_paths=True).finish(found.draft)
@@ -96,11 +108,11 @@ def _worth_a_try(facts: Facts) -> dict[Op, float]:
 
 class _Round:
     def __init__(
-        self, draft: Rewritten, launch: Launch, team: Team, finisher: Finisher, declined: dict[Span, Note]
+        self, draft: Rewritten, launch: Launch, team: Team, finisher: Finisher, declined: dict[Span, Note], rival: float
     ) -> None:
         self._draft, self._team, self._finisher, self._declined = draft, team, finisher, declined
         self._facts, self._aliasing = Facts(draft.kernel, launch, SAMPLED_ROWS), finisher.goal.aliasing
-        self._wanted = _worth_a_try(self._facts)
+        self._wanted, self._rival = _worth_a_try(self._facts), rival
 
     def options(self, tiles: set[int]) -> Iterator[_Staged]:
         scopes = list(find_scopes(self._facts.symbolic, self._wanted.keys(), tiles))
@@ -155,11 +167,20 @@ class _Round:
             yield from (replace(tiling, strip=strip) for strip in strips if strip in _STRIPS and strip < longest)
             yield from [replace(tiling, pipelined=not tiling.pipelined)] if stage.loop else []
             yield from [replace(tiling, wide=not tiling.wide)] if self._team.may_go_wide else []
-            for left_out in tiling.tiles if len(tiling.tiles) > 1 else ():
-                yield replace(tiling, tiles=tuple(tile for tile in tiling.tiles if tile is not left_out))
+            for left_out in [tile for tile in tiling.tiles if tile not in essential and len(tiling.tiles) > 1]:
+                yield (fewer := replace(tiling, tiles=tuple(tile for tile in tiling.tiles if tile is not left_out)))
+                (fails, without), (failed, now) = score(fewer), score(tiling)
+                if not (fails or failed) and without > now * _ESSENTIAL:
+                    essential.append(left_out)
 
-        while (better := min([tiling, *neighbours(tiling)], key=score)) is not tiling:
+        def has_a_chance(tiling: Tiling) -> bool:
+            failed, now = score(tiling)
+            return failed or now < self._rival * _HOPELESS
+
+        essential: list[Tile] = []
+        while has_a_chance(tiling) and (better := min([tiling, *neighbours(tiling)], key=score)) is not tiling:
             tiling = better
         if isinstance(outcome := tried(tiling), Declined):
             raise outcome
+        self._rival = min(self._rival, outcome.finished.score)
         return outcome
