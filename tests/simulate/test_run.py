@@ -216,3 +216,9 @@ def test_bad_requests_are_explained():
         simulate(saxpy, launch(alpha=1.0, n=1), blocks=[1])
     with pytest.raises(WarpwiseError, match="no buffer `z`"):
         simulate(saxpy, launch(alpha=1.0, n=1)).array("z")
+
+
+@pytest.mark.parametrize("first", [0, (1 << 29) - 64, 1 << 33])
+def test_counts_of_some_lanes_are_the_same_at_any_address(first):
+    some = kernel("float* far", f"if (t % 2 == 0) far[t * 4 + {first}LL] = 1;")
+    assert list(simulate(some, launch(), count=True).counts.values()) == [Count(1, 16, 2, 4)]

@@ -31,8 +31,7 @@ def transactions(space: Space, addresses: Addresses, size: int, is_load: bool) -
     if space == "constant":
         passes = distinct(addresses)
         return passes, np.minimum(passes, 1)
-    ordered = np.sort(addresses, axis=1)
-    return _count_sorted(ordered // SECTOR), -(-_count_sorted(ordered) * size // SECTOR)
+    return _sectors(np.sort(addresses, axis=1), size)
 
 
 def l1_cycles(space: Space, addresses: Addresses, size: int, is_load: bool) -> Counts:
@@ -40,10 +39,30 @@ def l1_cycles(space: Space, addresses: Addresses, size: int, is_load: bool) -> C
     if space == "constant":
         passes = distinct(addresses)
         return passes * (passes > 1)
-    data = _wavefronts(addresses, size, _group_sizes(addresses, size, may_pair=is_load and space == "shared"))
     if space == "shared":
-        return data
-    return np.maximum(data, -(-distinct(addresses // LINE) // LINES_PER_CYCLE))
+        return _wavefronts(addresses, size, _group_sizes(addresses, size, may_pair=is_load))
+    return _cached_cycles(addresses, np.sort(addresses, axis=1), size)
+
+
+def costs(space: Space, addresses: Addresses, size: int, is_load: bool) -> tuple[Counts, Counts, Counts]:
+    """`transactions` and `l1_cycles`, with the work that they have in common done once."""
+    if space in ("shared", "constant"):
+        taken, ideal = transactions(space, addresses, size, is_load)
+        return taken, ideal, taken if space == "shared" else l1_cycles(space, addresses, size, is_load)
+    ordered = np.sort(addresses, axis=1)
+    return *_sectors(ordered, size), _cached_cycles(addresses, ordered, size)
+
+
+def _sectors(ordered: Addresses, size: int) -> tuple[Counts, Counts]:
+    return _count_sorted(ordered // SECTOR), -(-_count_sorted(ordered) * size // SECTOR)
+
+
+def _cached_cycles(addresses: Addresses, ordered: Addresses, size: int) -> Counts:
+    if size <= WORD:  # the whole warp is one group
+        data = _deepest_bank(ordered // WORD, BANKS)
+    else:
+        data = _wavefronts(addresses, size, _group_sizes(addresses, size, may_pair=False))
+    return np.maximum(data, -(-_count_sorted(ordered // LINE) // LINES_PER_CYCLE))
 
 
 def distinct(units: Addresses) -> Counts:
@@ -95,15 +114,19 @@ def _wavefronts(addresses: Addresses, size: int, group_sizes: Counts) -> Counts:
     total = np.zeros(len(addresses), np.int64)
     for lanes, rows in _by_group_size(group_sizes):
         ordered = np.sort((addresses[rows] // unit).reshape(-1, lanes), axis=1)
-        banks = np.sort(ordered & runs - 1 | _first_of_run(ordered).view(np.int8) - 1, axis=1)  # IDLE for a repeat
-        busy = banks != IDLE
-        # The deepest bank shows as the longest run of lanes that have the same bank as the lane before.
-        deepest, again = np.sign(_as_bits(busy)).astype(np.int64), _as_bits(busy & ~_first_of_run(banks))
-        while np.count_nonzero(again):
-            deepest += again != 0
-            again &= again >> 1
-        total[rows] = deepest.reshape(-1, WARP // lanes).sum(axis=1)
+        total[rows] = _deepest_bank(ordered, runs).reshape(-1, WARP // lanes).sum(axis=1)
     return total
+
+
+def _deepest_bank(ordered: Addresses, runs: int) -> Counts:
+    banks = np.sort(ordered & runs - 1 | _first_of_run(ordered).view(np.int8) - 1, axis=1)  # IDLE for a repeat
+    busy = banks != IDLE
+    # The deepest bank shows as the longest run of lanes that have the same bank as the lane before.
+    deepest, again = np.sign(_as_bits(busy)).astype(np.int64), _as_bits(busy & ~_first_of_run(banks))
+    while np.count_nonzero(again):
+        deepest += again != 0
+        again &= again >> 1
+    return np.asarray(deepest)
 
 
 def _busy_groups(addresses: Addresses, group_sizes: Counts) -> Counts:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from warpwise.ir.arithmetic import Value
 from warpwise.ir.ops import Op, Shuffle
@@ -41,6 +42,11 @@ class Lanes:
     def busy_warps(self) -> Mask:
         busy: Mask = np.packbits(self.mask).view(np.uint32) != 0
         return busy
+
+    @cached_property
+    def idle_bits(self) -> NDArray[np.int32]:
+        """0 in these lanes, and all ones in the others."""
+        return np.subtract(self.mask, 1, dtype=np.int32)
 
     @cached_property
     def threads(self) -> Threads:

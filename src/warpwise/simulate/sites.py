@@ -77,7 +77,7 @@ class Site:
             position = storage.locate_one(int(cells))
             storage.column("read", bool)[position] = True
             if not isinstance(self._type, Vector):
-                self._count(frame.active, cells)
+                self._count(frame.active, cells, int(cells))
                 return storage.data[position].view(self._dtype)
         lanes, positions = self._reach(frame, cells)
         return self._loaded(lanes, positions, storage.data.take(positions))
@@ -143,7 +143,7 @@ class Site:
             highest = int(cells.max()) + span - 1
         if self._may_be_misaligned:
             self._require_aligned(lanes, cells)
-        self._count(lanes, every_lanes_cell)
+        self._count(lanes, every_lanes_cell, highest)
         threads = lanes.threads
         if span > 1:
             cells, threads = (cells[:, None] + np.arange(span)).ravel(), threads.repeat(span)
@@ -167,9 +167,12 @@ class Site:
             parts = [doubt(value, lanes.spread(sources[:, part])) for part, value in enumerate(parts)]
         return tuple(parts) if isinstance(self._type, Vector) else parts[0]
 
-    def _count(self, lanes: Lanes, cells: Value) -> None:
+    def _count(self, lanes: Lanes, cells: Value, highest: int) -> None:
         if self.tally:
-            self.tally.add(lanes, cells * self._storage.cell_size)
+            size = self._storage.cell_size
+            if highest * size < 1 << 31:  # half the bytes to move, and twice the lanes in a sort
+                cells = cells.astype(np.int32)
+            self.tally.add(lanes, cells * size)
 
 
 def _interleave(parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -49,11 +49,9 @@ class Tally:
     def _settle(self) -> None:
         if not self._waiting:
             return
-        rows, repeats = map(np.concatenate, zip(*self._waiting, strict=True))
-        if rows.max() < 1 << 31:  # half the bytes to move, and twice the lanes in a sort
-            rows = rows.astype(np.int32)
-        transactions, ideal = counting.transactions(self._space, rows, self._piece, self._is_load)
-        cycles = counting.l1_cycles(self._space, rows, self._piece, self._is_load)
+        first, *others = self._waiting
+        rows, repeats = map(np.concatenate, zip(*self._waiting, strict=True)) if others else first
+        transactions, ideal, cycles = counting.costs(self._space, rows, self._piece, self._is_load)
         self._totals += (repeats.sum(), transactions @ repeats, ideal @ repeats, cycles @ repeats)
         self._waiting, self._waiting_requests = [], 0
 
@@ -61,9 +59,9 @@ class Tally:
 def _distinct_requests(lanes: Lanes, addresses: Value) -> tuple[Integers, Integers]:
     """Requests that cost the same as those of the lanes, each with how many it stands for."""
     if not lanes.is_whole:
-        spread = np.full(len(lanes.mask), counting.IDLE)
-        spread[lanes.index] = lanes.pick(addresses)
-        rows = spread.reshape(-1, counting.WARP)[lanes.busy_warps]
+        rows = (addresses | lanes.idle_bits).reshape(-1, counting.WARP)
+        if np.count_nonzero(busy := lanes.busy_warps) < len(rows):
+            rows = rows.compress(busy, axis=0)
         return rows, np.ones(len(rows), np.int64)
     rows = lanes.pick(addresses).reshape(-1, counting.WARP)
     moves = (rows[1:] - rows[:-1]).ravel()
