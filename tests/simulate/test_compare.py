@@ -161,6 +161,15 @@ def test_rare_arguments_are_searched_for():
     assert "n=12345" in compare(COPY, special, LINE).reason
 
 
+def test_a_tested_value_is_tried_in_a_rare_branch():
+    def dividing(test):
+        loop = f"for (int j = 0; j < k; j++) if (j > 500 && {test}) out[i] += j / d;"
+        return kernel("int* out, int k, int d", INDEX, "out[i] = 0;", loop)
+
+    verdict = compare(dividing("d != 0"), dividing("true"), launch(k=8, d=2))
+    assert verdict.outcome == "different" and "k=523, d=0" in verdict.reason
+
+
 def test_unreached_code_is_inconclusive():
     hidden = on_a_line("if (i >= n) return;", "if (in[i] == 12345.0f)", "  out[i] = 0;", "else out[i] = in[i];")
     verdict = compare(COPY, hidden, LINE)

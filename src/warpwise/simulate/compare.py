@@ -115,6 +115,7 @@ class _Comparison:
         self._fuel = _FIRST_TRIAL_FUEL
         self._spent = self._tried = self._passed = 0
         self._slowdown = _FIRST_SLOWDOWN if relaunch else 1
+        self._pioneers: list[Trial] = []  # each was the first to reach some access
         self._dropped: list[Fault] = []
         self._remarks: dict[str, str] = {}
 
@@ -132,6 +133,13 @@ class _Comparison:
         limit = self._spent + _SEARCH_BUDGET
         for trial in islice(planner.searching(), _MOST_SEARCHES):
             if self._spent > limit or (self._passed and not self._coverage.unreached()):
+                break
+            if failure := self._try(trial):
+                return failure
+        # Chance seldom brings a rare branch and a special value together. The last pioneers took the rarest.
+        limit = self._spent + _SEARCH_BUDGET
+        for trial in planner.at_tested_values(self._pioneers[::-1]):
+            if self._spent > limit:
                 break
             if failure := self._try(trial):
                 return failure
@@ -214,7 +222,8 @@ class _Comparison:
             if clause and (failure := self._object(f"With {trial}, the other kernel {clause}.", topic)):
                 return failure
         self._passed += 1
-        self._coverage.add(before, after)
+        if self._coverage.add(before, after):
+            self._pioneers.append(trial)
         return None
 
     def _object(self, reason: str, excuse: str | None) -> Verdict | None:

@@ -16,8 +16,11 @@ class Coverage:
         self._original, self._other = original, other
         self._reached: set[Op] = set()
 
-    def add(self, before: Run, after: Run) -> None:
+    def add(self, before: Run, after: Run) -> bool:
+        """Whether the runs came to an access that none before them had."""
+        known = len(self._reached)
         self._reached |= before.reached | after.reached
+        return len(self._reached) > known
 
     def unreached(self) -> list[Op]:
         """An access that the rewrite left as it was, and that the original never came to either, does not count.

@@ -79,6 +79,17 @@ def compared_constants(program: Program) -> tuple[int | float, ...]:
     return tuple(dict.fromkeys(side.value for side in sides if isinstance(side, Const)))
 
 
+def tested_values(program: Program) -> list[tuple[str, int | float]]:
+    """Each scalar that is itself compared with a constant, with that constant."""
+    pairs = (sides for test in comparisons(program) for sides in (test.operands, test.operands[::-1]))
+    found = (
+        (scalar.name, value.value)
+        for scalar, value in pairs
+        if isinstance(scalar, Var) and scalar.name and scalar in program.kernel.scalars and isinstance(value, Const)
+    )
+    return list(dict.fromkeys(found))
+
+
 def _extent(names: list[str], divisors: list[str], axis: int, launch: Launch) -> Extent:
     """A bound is like `n - radius`, `id < width * height` or `id / width < height`: whichever fits the real launch."""
     threads = launch.grid[axis] * launch.block[axis]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import count
@@ -13,7 +13,7 @@ from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.simulate.contents import Filling
 from warpwise.simulate.program import Program
-from warpwise.simulate.roles import compared_constants, find_roles
+from warpwise.simulate.roles import compared_constants, find_roles, tested_values
 
 _MOST_LANES = 8192
 _MOST_LANES_IN_LONG_LOOPS = 2048
@@ -76,6 +76,7 @@ class Planner:
         self._real, self._may_alias = launch, may_alias
         self._roles = find_roles(original, launch)
         self._constants = [*self._roles.constants, *compared_constants(other), 0, 1]
+        self._tested = tested_values(original)
         self._random = Random(0)
         self._large_side = _LARGE_SIDE if len(self._roles.axes) > 1 else _LARGE_ROW
         self._turns = count()
@@ -141,6 +142,13 @@ class Planner:
             block = pick(self._shapes) if self._shapes and turn % 3 == 0 else None
             trips = pick((0, 1, 2, 4, 7, 16, 31, 32, 33, 67, 128, 131, 263))
             yield self._trial(pick(list(Fit)), trips, pick(list(Rest)), pick(list(Filling)), block, fixed)
+
+    def at_tested_values(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        """The same again, with one scalar at a value that the original tests for, as in `d != 0`."""
+        for trial in trials:
+            for name, value in self._tested:
+                if (scalars := trial.launch.scalars).get(name, value) != value:
+                    yield replace(trial, launch=replace(trial.launch, scalars={**scalars, name: value}))
 
     def _trial(
         self,
