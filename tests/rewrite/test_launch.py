@@ -56,3 +56,10 @@ def test_threads_that_work_together_keep_their_launch(line):
     (report,) = warpwise.optimize(source, allow=["launch"], **FLAT).kernels
     assert "launch" not in {rewrite for rewrite, _ in done(report)}
     assert any("the launch stays as it is" in note.text for note in report.declined)
+
+
+def test_a_permission_does_not_make_the_result_slower():
+    loop = "float s = 0; for (int j = 0; j < 64; j++) s = s * a[x] + b[j];"
+    source = kernel(PARAMETERS, X, "if (x >= n) return;", loop, "c[x] = s;")
+    plain, allowed = (rewritten(source, block=256, allow=allow)[1] for allow in ([], ["constant"]))
+    assert allowed.after.seconds <= plain.after.seconds

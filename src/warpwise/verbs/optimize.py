@@ -219,13 +219,15 @@ class Optimizer:
 
     def _best(self, goal: Goal) -> _Choice:
         chosen = self._first_to_pass(propose(self._kernel, goal))
-        if not chosen.setup or chosen.on_split_data.seconds <= self._unchanged.whole.seconds * _NO_SLOWER:
+        if not chosen.setup:
             return chosen
-        text = (
-            "no buffer becomes a table or a texture, because at this size the launcher would take longer than it saves"
-        )
+        unmoved = propose(self._kernel, replace(goal, allow=goal.allow - {"constant", "texture"}))
+        without = min(each.cost.seconds for each in (self._unchanged.candidate, *unmoved.candidates))
+        if chosen.on_split_data.seconds <= without * _NO_SLOWER:
+            return chosen
+        text = "no buffer becomes a table or a texture, because with the launcher's work that is slower at this size"
         self._declined.append(Note("launch", self._kernel.span.line, text))
-        return self._first_to_pass(propose(self._kernel, replace(goal, allow=goal.allow - {"constant", "texture"})))
+        return self._first_to_pass(unmoved)
 
     def _first_to_pass(self, proposals: Proposals, told: bool = False) -> _Choice:
         self._declined += proposals.declined

@@ -190,8 +190,16 @@ class ExpressionPrinter:
         return self._cast(code, node.type) if returned != node.type or unsigned else code
 
     def _spelled_out(self, expr: Expr) -> str:
-        is_evident = conversions.uncast(expr) is not expr or (isinstance(expr, Const) and expr.name is None)
-        return (self.code(expr) if is_evident else self._cast(self.code(expr), expr.type)).text
+        return (self.code(expr) if self._shows_its_type(expr) else self._cast(self.code(expr), expr.type)).text
+
+    def _shows_its_type(self, expr: Expr) -> bool:
+        """Of a 64-bit integer. With one `long long` among its operands, a sum or a product is one too."""
+        match expr:
+            case Const(name=None) | Apply(Operator.MIN | Operator.MAX):
+                return True
+            case Apply(Operator.ADD | Operator.SUB | Operator.MUL | Operator.DIV):
+                return any(each.type == expr.type and self._shows_its_type(each) for each in self.operands(expr))
+        return conversions.uncast(expr) is not expr
 
     def _bitcast(self, value: Expr, type: Scalar) -> Code:
         source = build.scalar_type(value)

@@ -10,6 +10,7 @@ from warpwise.ir.exprs import BLOCK_DIMS, GRID_DIMS, Apply, Const, Expr
 from warpwise.ir.interface import Moved
 from warpwise.ir.kernel import MemoryClass
 from warpwise.ir.operators import Operator
+from warpwise.write.conversions import uncast
 from warpwise.write.dialect import CUDA
 from warpwise.write.expressions import Code, Level
 from warpwise.write.launcher.host import Host, length_of, type_in
@@ -95,7 +96,8 @@ class Entries:
         if interface.grid or interface.block:
             tests += self._invalid_shapes()
         for size, most in zip((interface.grid or ())[1:], MAX_GRID[1:], strict=False):
-            tests += [] if isinstance(size, Const) else [f"{self._code(size).at(Level.SUM)} > {most}"]
+            is_tested = build.binary(Operator.LE, uncast(size), most) in interface.requires
+            tests += [] if is_tested or isinstance(size, Const) else [f"{self._code(size).at(Level.SUM)} > {most}"]
         for slot, alignment in interface.aligned:
             if slot in known and self._bindings[slot].memory_class is MemoryClass.GLOBAL:
                 tests.append(f"(size_t){self._address(slot)} % {alignment} != 0")
