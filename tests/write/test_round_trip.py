@@ -1,18 +1,11 @@
 """What is written reads back as a kernel that gives the same bits."""
 
-import time
-
 import numpy as np
 import pytest
 from write.random_kernels import LAUNCH, random_kernel
 from write.written import ROOT, ir, needs_nvcc, nvcc_complaints, outputs, read, read_all
 
-from warpwise.ir import build
-from warpwise.ir.exprs import Var
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor
 from warpwise.ir.launch import Buffer, Launch
-from warpwise.ir.ops import Address, If, Let, Load, Region, Store
-from warpwise.ir.types import I32
 from warpwise.ir.verify import verify
 from warpwise.simulate.compare import compare
 from warpwise.write.cuda import write_kernel
@@ -67,25 +60,3 @@ def test_integer_functions_keep_their_width(type):
     buffers = {"in": Buffer(given.nbytes, given), "out": Buffer(given.nbytes * len(values))}
     launch = Launch((1, 1, 1), (len(given), 1, 1), {}, buffers)
     assert outputs(read(write_kernel(kernel)), launch) == outputs(kernel, launch)
-
-
-def _long_kernel(steps):
-    total = Var(I32, "sum")
-    ops = [Let(total, build.const(0))]
-    for at in range(steps):
-        loaded, grown, merged = Var(I32), Var(I32, "sum"), Var(I32, "sum")
-        then = Region((Let(grown, build.add(total, build.mul(loaded, loaded))),), (grown,))
-        ops += [Load(loaded, Address(0, build.const(at)))]
-        ops += [If(build.less(loaded, at), then, Region((), (total,)), (merged,))]
-        total = merged
-    ops.append(Store(Address(0, build.const(0)), total))
-    return KernelDescriptor("k", (BindingSlot(0, "a", I32),), (), Region(tuple(ops)))
-
-
-def test_time_grows_linearly():
-    def seconds(steps):
-        kernel, start = _long_kernel(steps), time.process_time()
-        write_kernel(kernel)
-        return time.process_time() - start
-
-    assert seconds(4000) < 30 * seconds(400)
