@@ -70,8 +70,10 @@ def by_launch():
     print(f"{'audit, threads':26}", *(f"{f'2^{2 * side.bit_length() - 2}':>9}" for side in sides))
     worst = 0
     for name, scalars in (("matmul", ("m", "n", "k")), ("transpose", ("width", "height"))):
-        launches = ({"block": "16,16", "grid": (n // 16, n // 16), "args": dict.fromkeys(scalars, n)} for n in sides)
-        times = [seconds(warpwise.audit, EXAMPLES / f"{name}.cu", 5, **launch) for launch in launches]
+        launches = [{"block": "16,16", "grid": (n // 16, n // 16), "args": dict.fromkeys(scalars, n)} for n in sides]
+        # In turns, so that a spell of load on the machine slows every size alike.
+        turns = [[seconds(warpwise.audit, EXAMPLES / f"{name}.cu", **launch) for launch in launches] for _ in range(5)]
+        times = [min(column) for column in zip(*turns, strict=True)]
         print(f"{name:26}", *(f"{each:8.3f}s" for each in times), flush=True)
         worst = max(worst, max(times) / min(times))
     return worst <= MOST_SPREAD
