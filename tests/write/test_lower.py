@@ -9,6 +9,7 @@ from write.written import ir, needs_nvcc, nvcc_complaints, outputs, read
 from warpwise.errors import Unsupported
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.write.cuda import parameter_names, write_kernel
+from warpwise.write.targets.cuda import write_cuda
 
 GUARDED = """kernel guarded workgroup_size=(64, 1, 1) semantics=vyre {
   binding @in: i32[] slot 0 visibility=read_only
@@ -88,6 +89,12 @@ def test_a_thread_may_copy_alone():
 def test_only_whole_words_go_through_cp_async():
     assert "cp.async.ca.shared.global [%0], [%1], 16;" in write_kernel(ir(copying(type="f32x4")))
     assert "cp.async" not in write_kernel(ir(copying(type="u8")))
+
+
+@pytest.mark.parametrize("semantics", ["cuda", "vyre"])
+def test_the_cuda_that_is_run_waits_for_its_copies(semantics):
+    text = write_cuda(ir(copying(semantics))).source
+    assert text.index("cp.async.ca") < text.index("cp.async.wait_all") < text.rindex("__syncthreads")
 
 
 def test_a_copy_of_part_of_a_vector_is_refused():

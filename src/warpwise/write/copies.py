@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from warpwise.errors import Unsupported
+from warpwise.hardware.counting import WORD
 from warpwise.hardware.gpus import ASYNC_COPY_SIZES
 from warpwise.ir import build
 from warpwise.ir.effects import effects
@@ -18,23 +19,17 @@ from warpwise.ir.walk import expand, map_regions, results, uses, walk
 from warpwise.write import sharing
 from warpwise.write.lowered import StartCopy
 
-_WORD = 4
-
 
 def lower_copies(kernel: KernelDescriptor) -> KernelDescriptor:
-    copies = [op for op in walk(kernel.body.ops) if isinstance(op, AsyncCopy)]
+    """A wait stays if some copy with its tag runs in the background. So lowering twice is lowering once."""
     values = {op.result: op.value for op in walk(kernel.body.ops) if isinstance(op, Let)}
-    loops = {copy: _Copy(kernel, copy, values).ops() for copy in copies}
-    in_flight = {copy.tag for copy in copies if any(isinstance(op, StartCopy) for op in walk(loops[copy]))}
-    if awaited := {op.awaited_by for op in walk(kernel.body.ops) if isinstance(op, Store) and op.awaited_by}:
-        kernel, in_flight = replace(kernel, body=_with_stores_as_copies(kernel)), in_flight | awaited
-
-    def lowered(op: Op) -> list[Op]:
-        if isinstance(op, AsyncCopy):
-            return loops[op]
-        return [] if isinstance(op, AsyncWait) and op.tag not in in_flight else [op]
-
-    return replace(kernel, body=expand(kernel.body, lowered))
+    has_awaited = any(isinstance(op, Store) and op.awaited_by for op in walk(kernel.body.ops))
+    body = _with_stores_as_copies(kernel) if has_awaited else kernel.body
+    if any(isinstance(op, AsyncCopy) for op in walk(body.ops)):
+        body = expand(body, lambda op: _Copy(kernel, op, values).ops() if isinstance(op, AsyncCopy) else [op])
+    in_flight = {op.tag for op in walk(body.ops) if isinstance(op, StartCopy)}
+    body = expand(body, lambda op: [] if isinstance(op, AsyncWait) and op.tag not in in_flight else [op])
+    return replace(kernel, body=body)
 
 
 def _with_stores_as_copies(kernel: KernelDescriptor) -> Region:
@@ -45,8 +40,8 @@ def _with_stores_as_copies(kernel: KernelDescriptor) -> Region:
         match producer:
             case Load(value, source) if source.slot not in written and value.type.size in ASYNC_COPY_SIZES:
                 fits = _can_overlap_work(kernel.binding(source.slot), kernel.binding(store.address.slot))
-                is_aligned = value.type.align == value.type.size
-                return StartCopy(store.address, source, value.type, span=store.span) if fits and is_aligned else None
+                if fits and value.type.align == value.type.size and store.awaited_by:
+                    return StartCopy(store.address, source, value.type, store.awaited_by, span=store.span)
             case If(test, Region((Load() as load,), (value,), Exit.YIELD), Region((), (other,), Exit.YIELD)):
                 if value is load.result and (copy := as_copy(store, load)):
                     return If(test, Region((copy,)), Region((replace(store, value=other),)), span=store.span)
@@ -85,7 +80,7 @@ class _Copy:
         for path, type in sharing.pieces(self._item):
             to, origin = sharing.within(destination, path), sharing.within(source, path)
             if type.size in ASYNC_COPY_SIZES and _can_overlap_work(self._source, self._destination):
-                moves.append(StartCopy(to, origin, type))
+                moves.append(StartCopy(to, origin, type, copy.tag))
             else:
                 moves += [Load(value := Var(type), origin), Store(to, value)]
         count = build.cast(self._items(copy.size, round_up=True), U32)
@@ -103,17 +98,17 @@ class _Copy:
     def _items(self, byte_count: Expr, round_up: bool) -> Expr:
         """vyre counts whole words. Elsewhere, a copy of part of a number is a fault."""
         size = self._item.size
-        if self._is_multiple(byte_count, max(size, _WORD) if self._in_words else size):
+        if self._is_multiple(byte_count, max(size, WORD) if self._in_words else size):
             return self._divided(byte_count, size)
-        if not isinstance(self._item, Scalar) or (self._in_words and size > _WORD):
+        if not isinstance(self._item, Scalar) or (self._in_words and size > WORD):
             raise self._refusal("it may move part of an element")
         if not self._in_words:
             return sharing.quotient(byte_count, size)
-        words = sharing.quotient(byte_count, _WORD)
+        words = sharing.quotient(byte_count, WORD)
         if round_up:
-            has_rest = build.binary(Operator.NE, build.binary(Operator.MOD, byte_count, _WORD), 0)
+            has_rest = build.binary(Operator.NE, build.binary(Operator.MOD, byte_count, WORD), 0)
             words = build.add(words, build.cast(has_rest, words.type))
-        return build.mul(words, _WORD // size)
+        return build.mul(words, WORD // size)
 
     def _divided(self, byte_count: Expr, size: int) -> Expr:
         """`i` for `i * 4`, where that product cannot have wrapped."""

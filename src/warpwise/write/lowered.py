@@ -18,8 +18,9 @@ class ActiveLanes(Op):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class StartCopy(Op):
-    """One thread's copy of one value from global to shared memory, which an `AsyncWait` completes."""
+    """One thread's copy of one value from global to shared memory, which an `AsyncWait` with its tag completes."""
 
     destination: Address
     source: Address
     type: Type
+    tag: str
