@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sources import ROOT, X, cuda, done, floats, kernel, result_of, rewritten
-from write.written import needs_nvcc, nvcc_complaints
+from write.written import ir, needs_nvcc, nvcc_complaints
 
 import warpwise
 from warpwise.analysis.aliasing import Aliasing
@@ -15,6 +15,7 @@ from warpwise.ir.ops import AsyncWait
 from warpwise.ir.parse import from_text
 from warpwise.ir.text import to_text
 from warpwise.ir.walk import expand
+from warpwise.rewrite.interior import add_fast_paths
 from warpwise.rewrite.neighbours import widen_neighbours
 from warpwise.simulate.run import simulate
 
@@ -71,11 +72,31 @@ def test_fields_of_a_struct():
         "out[2 * x] = 1; if (x > n) return; out[2 * x + 1] = 2;",
         "out[2 * x] = 1; out[2 * x + 1] = out[2 * x] + out[n];",
         "float v = a[2 * x]; __syncthreads(); out[x] = v + a[2 * x + 1];",
+        "out[2 * x + 1] = 1; __syncthreads(); float v = __ldg(&out[2 * x]); out[2 * x + 1] += v;",
         "out[x] = a[2ll * (unsigned)n] + a[2u * (unsigned)n + 1];",
     ],
 )
 def test_what_may_not_be_merged(line):
     assert widened(line) == set()
+
+
+@pytest.mark.parametrize(("length", "goes_wide"), [("", False), ("63", False), ("64", True)])
+def test_no_run_may_cross_an_end_beyond_which_loads_give_zero(length, goes_wide):
+    descriptor = ir(f"""kernel k workgroup_size=(64, 1, 1) semantics=vyre {{
+      binding @in: f32[{length}] slot 0 visibility=read_only
+      binding @out: f32[] slot 1
+      %1: f32 = load @in[threadIdx.x * 2:u32]
+      %2: f32 = load @in[threadIdx.x * 2:u32 + 1:u32]
+      store @out[threadIdx.x], %1 + %2
+    }}""")
+    assert bool(widen_neighbours(Forms(descriptor), Aliasing(), False).changes) == goes_wide
+
+
+@pytest.mark.parametrize(("start", "opens"), [("n / 3", True), ("64 / n", False)])
+def test_the_test_for_a_fast_path_divides_by_no_zero(start, opens):
+    inner = f"for (int j = {start}; j < {start} + 3; j++) if (x + j < n) out[x] += a[j];"
+    descriptor = kernel(POINTERS, X, f"for (int r = 0; r < 2; r++) if (n != 0) {inner}").kernels[0].descriptor
+    assert bool(add_fast_paths(Forms(descriptor), Aliasing(), False, False).changes) == opens
 
 
 def test_a_store_that_may_alias_keeps_loads_apart():

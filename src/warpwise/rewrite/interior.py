@@ -120,7 +120,7 @@ class _Nest:
     def _at_worst(self, guard: Expr, loops: tuple[For, ...]) -> Expr | None:
         """None for a guard that is no edge of the data, or whose worst iteration is not known."""
         forms, bound = self._forms, as_bound(guard)
-        if bound is None or may_fault(guard):
+        if bound is None:
             return None
         margin, worst = bound.margin(forms), substitute(guard, self._lets)
         if forms.leaves(margin).isdisjoint((*BLOCK_IDS, *forms.kernel.scalars)):
@@ -132,4 +132,4 @@ class _Nest:
             moved = build.mul(shape.step, trips - 1 if direction < 0 else 0)
             counter = (build.sub if shape.descending else build.add)(shape.start, fold(moved))
             worst = substitute(worst, {loop.counter: substitute(counter, self._lets)})
-        return fold(worst) if self._inside.isdisjoint(variables(worst)) else None
+        return fold(worst) if self._inside.isdisjoint(variables(worst)) and not may_fault(worst) else None

@@ -83,7 +83,9 @@ class _Merger:
             # An index that wraps and one that does not are no neighbours, though they look alike.
             wraps = address != self._forms.bytes_of(access.address) and self._forms.range(self._index(access))
             base = address - Polynomial.number(address.offset)
-            key = isinstance(access, Load), access.address.slot, accessed_type(access), base, wraps
+            # The wide access takes its manner from one of them, and `__ldg` may miss what the kernel has stored.
+            manner = access.read_only_path if isinstance(access, Load) else access.awaited_by
+            key = isinstance(access, Load), manner, access.address.slot, accessed_type(access), base, wraps
             groups[key].setdefault(address.offset, at)
         for group in groups.values():
             yield from self._runs_in(group)

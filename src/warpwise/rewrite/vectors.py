@@ -67,6 +67,9 @@ def can_go_wide(kernel: KernelDescriptor, access: Access, spaces: tuple[MemoryCl
     fixed = binding.memory_class is not MemoryClass.SHARED or binding.element_count is not None
     if binding.memory_class not in spaces or not ours or not fixed or binding.volatile:
         return False
+    # Where a stray access is no fault, a run may cross the buffer's end, and its first elements must still count.
+    if not kernel.semantics.out_of_range_faults and (binding.size is None or binding.size % WIDEST_ACCESS):
+        return False
     return isinstance(type, Scalar) and type.size >= WORD and type == kernel.layout(access.address).type
 
 
