@@ -114,16 +114,15 @@ def test_constants_keep_their_names_and_are_pinned():
     assert set(kernel.placement.pinned) == {"TILE == 8", "(SUM) == 3", "SIDE == 3"}
 
 
-@pytest.mark.parametrize(("arch", "expected"), [(75, 1), (80, 2), (100, 2)])
-def test_the_architecture_picks_the_branch(arch, expected):
-    source = with_body("#if __CUDA_ARCH__ >= 800\nout[0] = 2;\n#else\nout[0] = 1;\n#endif")
-    assert output(only_kernel(source, arch=arch).descriptor) == [expected]
+def test_the_architecture_picks_the_branch():
+    source = with_body("#if __CUDA_ARCH__ == 900\nout[0] = 2;\n#else\nout[0] = 1;\n#endif")
+    assert output(only_kernel(source).descriptor) == [2]
 
 
 def test_assembly_in_a_branch_not_taken_does_not_matter():
-    source = with_body('#if __CUDA_ARCH__ >= 800\nasm("exit;");\n#else\nout[0] = 1;\n#endif')
-    assert output(only_kernel(source, arch=75).descriptor) == [1]
-    assert "assembly" in read(source, arch=80).skipped[0].reason
+    source = with_body('#ifdef LEAVE\nasm("exit;");\n#else\nout[0] = 1;\n#endif')
+    assert output(only_kernel(source).descriptor) == [1]
+    assert "assembly" in read(source, defines=["LEAVE"]).skipped[0].reason
 
 
 def test_headers_and_definitions(tmp_path):

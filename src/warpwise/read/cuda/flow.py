@@ -12,6 +12,7 @@ from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Exit, If, Let, Op, Region, Span
 from warpwise.ir.types import Type
 from warpwise.ir.walk import results
+from warpwise.read.common import rename
 from warpwise.read.cuda.values import NOTHING, Cell, Pointer, Value, join, part_name, parts, with_parts
 
 Leaving = tuple[Exit, tuple[Expr, ...]]
@@ -128,11 +129,6 @@ class Flow:
 
     def when(self, condition: Expr, read: Callable[[], None], span: Span) -> None:
         self.fork(condition, self.aside(read), self.aside(lambda: None), span)
-
-
-def rename(var: Var, name: str | None) -> None:
-    # A name is only a hint, and no part of a variable's identity, so the ops that hold it need no rebuilding.
-    object.__setattr__(var, "name", name)
 
 
 def _may_divide_by_zero(expr: Expr) -> bool:

@@ -15,8 +15,7 @@ from warpwise.read.cuda.buffers import Buffers, NeedsBytes
 from warpwise.read.cuda.constants import Constants
 from warpwise.read.cuda.context import Context, Frame
 from warpwise.read.cuda.dependencies import trusted_dependencies
-from warpwise.read.cuda.placement import obstacle, placement, top_of_body
-from warpwise.read.cuda.prune import prune
+from warpwise.read.cuda.placement import obstacle, parameter_name, placement, top_of_body
 from warpwise.read.cuda.syntax import ClangType, Node
 from warpwise.read.cuda.types import (
     POINTER,
@@ -32,6 +31,7 @@ from warpwise.read.cuda.types import (
 )
 from warpwise.read.cuda.unit import Unit
 from warpwise.read.cuda.values import Value
+from warpwise.read.prune import prune
 from warpwise.read.source import SourceKernel
 
 
@@ -84,10 +84,6 @@ def _read_kernel(unit: Unit, kernel: Node, name: str, as_bytes: set[Hashable]) -
     if unplaceable := unplaceable or context.unplaceable:
         return SourceKernel(descriptor, unplaceable=unplaceable, parameters=names)
     return SourceKernel(descriptor, placement=replace(placement(unit, kernel), pinned=pinned), parameters=names)
-
-
-def parameter_name(parameter: Node, position: int) -> str:
-    return parameter.name or f"unnamed_{position}"
 
 
 def _parameter(context: Context, parameter: Node, position: int, scalars: list[Var]) -> Value:

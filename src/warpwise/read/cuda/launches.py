@@ -14,8 +14,8 @@ from warpwise.ir.types import Scalar, Struct, Type, Vector
 from warpwise.read.cuda.aliases import overlap
 from warpwise.read.cuda.constants import folded
 from warpwise.read.cuda.host import Fields, Host
-from warpwise.read.cuda.kernels import parameter_name
 from warpwise.read.cuda.mentions import Mention, Mentions
+from warpwise.read.cuda.placement import parameter_name
 from warpwise.read.cuda.sites import Site, TakenApart, launch_sites
 from warpwise.read.cuda.syntax import FUNCTIONS, Extent, Kind, Node
 from warpwise.read.cuda.templates import PROBE

@@ -11,11 +11,11 @@ from warpwise.ir.exprs import variables as variables_in
 from warpwise.ir.ops import FULL_UNROLL, Carry, Exit, For, Let, Loop, Region, While
 from warpwise.ir.types import BOOL, I32, I64, Array, Scalar
 from warpwise.ir.walk import results, uses
+from warpwise.read.common import rename
 from warpwise.read.cuda import expressions, printed, statements, variables
 from warpwise.read.cuda.buffers import flattened
 from warpwise.read.cuda.categories import is_assignment
 from warpwise.read.cuda.context import Context, Escape, LoopFacts, LoopTarget
-from warpwise.read.cuda.flow import rename
 from warpwise.read.cuda.syntax import Kind, Node
 from warpwise.read.cuda.types import is_array
 from warpwise.read.cuda.values import (

@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from warpwise.errors import Unsupported
-from warpwise.ir import build
-from warpwise.ir.exprs import BLOCK_DIMS, THREAD_IDS, Expr, Var
-from warpwise.ir.operators import Operator
+from warpwise.ir.exprs import Expr, Var
 from warpwise.ir.ops import Opaque, Span
 from warpwise.ir.types import Scalar, Type, Vector
+from warpwise.read.common import LANE_ID
 from warpwise.read.cuda import expressions, places, printed
 from warpwise.read.cuda.categories import is_lvalue
 from warpwise.read.cuda.closures import Closure
@@ -34,7 +33,7 @@ from warpwise.read.cuda.values import (
 )
 
 _JUMP = re.compile(r"(?<![\w.%])(exit|ret|bra|brx|call)\b")
-_LANE_ID = re.compile(r'"\s*mov\.[ubs]32\s+%0\s*,\s*(%%|_)laneid\s*;\s*"')
+_READS_LANE_ID = re.compile(r'"\s*mov\.[ubs]32\s+%0\s*,\s*(%%|_)laneid\s*;\s*"')
 _UNKNOWN_POINTER = Unusable("a pointer that comes from assembly or from an opaque function is not supported")
 
 
@@ -129,17 +128,12 @@ def assembly(context: Context, node: Node) -> None:
     if _JUMP.search(text):
         raise Unsupported("inline assembly that jumps or ends the thread is not supported")
     outputs = [expressions.place(context, each) for each in node.operands if is_lvalue(each)]
-    if _LANE_ID.fullmatch(text) and len(outputs) == 1:
+    if _READS_LANE_ID.fullmatch(text) and len(outputs) == 1:
         context.unplaceable = "its inline assembly would be lost"
-        places.write(context, outputs[0], convert(_lane(), outputs[0].type), span)
+        places.write(context, outputs[0], convert(LANE_ID, outputs[0].type), span)
         return
     operands = _Operands(context, span)
     for operand in (each for each in node.operands if not is_lvalue(each)):
         operands.add(expressions.value(context, operand))
     operands.written += outputs
     operands.emit("asm", VOID)
-
-
-def _lane() -> Expr:
-    row = build.add(build.mul(THREAD_IDS[2], BLOCK_DIMS[1]), THREAD_IDS[1])
-    return build.binary(Operator.MOD, build.add(build.mul(row, BLOCK_DIMS[0]), THREAD_IDS[0]), 32)

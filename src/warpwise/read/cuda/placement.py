@@ -65,8 +65,12 @@ def placement(unit: Unit, kernel: Node) -> Placement:
     )
 
 
+def parameter_name(parameter: Node, position: int) -> str:
+    return parameter.name or f"unnamed_{position}"
+
+
 def _declaration(unit: Unit, parameter: Node, position: int) -> Parameter:
-    tokens, name = split(unit.code(parameter.extent), "=")[0], parameter.name or f"unnamed_{position}"
+    tokens, name = split(unit.code(parameter.extent), "=")[0], parameter_name(parameter, position)
     if not any(token.start == parameter.location.start and token.text == name for token in tokens):
         return Parameter(re.sub(r"(?<=\w)$", " ", parameter.type.spelling), name)  # no name, or a macro spells it
     gaps = [False, *(first.end < second.start for first, second in pairwise(tokens))]

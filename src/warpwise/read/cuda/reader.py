@@ -33,11 +33,10 @@ def read_cuda(
     contents: bytes,
     include_dirs: Sequence[Path] = (),
     defines: Sequence[str] = (),
-    arch: int = 90,
     instance: str | None = None,
 ) -> SourceFile:
     """Reads `contents` as if they were stored at `path`. `instance` gives a template its arguments: `scale<float>`."""
-    given = Options(tuple(include_dirs), tuple(defines), arch, opencl=path.suffix.lower() == ".cl")
+    given = Options(tuple(include_dirs), tuple(defines), opencl=path.suffix.lower() == ".cl")
     return read_with(path, contents, given, [instance] if instance else [])
 
 

@@ -21,12 +21,12 @@ _FLAGS = ("-nostdinc", "-ferror-limit=0", "-fno-spell-checking", "-Wno-everythin
 _CUDA_FLAGS = (
     *("-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "-std=c++17", "--target=x86_64-linux-gnu"),
     *("-include", PRELUDE, f"-I{INCLUDE}"),
+    "--cuda-gpu-arch=sm_90",  # the newest that this libclang knows
 )
 # C++ for OpenCL takes OpenCL C's programs, and gives the tree the shape that it has for CUDA.
 _OPENCL_FLAGS = ("-x", "clcpp", "-cl-std=CLC++", "-cl-no-stdinc", "--target=spir64", "-include", OPENCL_PRELUDE)
 _KEEP_GOING = 0x200  # or the first missing header ends the parse
 _WITH_MACROS = cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD
-_NEWEST_ARCH = 90  # that this libclang knows
 _CONTAINERS = (Kind.NAMESPACE, Kind.LINKAGE, Kind.UNEXPOSED_DECL)
 
 
@@ -52,7 +52,6 @@ def free_words(tokens: Sequence[Token]) -> Iterator[str]:
 class Options:
     include_dirs: tuple[Path, ...] = ()
     defines: tuple[str, ...] = ()
-    arch: int = _NEWEST_ARCH
     opencl: bool = False
     through: Path | None = None  # a file that includes this one, and is parsed in its place
     lines: tuple[int, ...] = ()  # where each line stands, if the text was taken out of another file
@@ -60,10 +59,9 @@ class Options:
 
     @property
     def flags(self) -> list[str]:
-        cuda = (*_CUDA_FLAGS, f"--cuda-gpu-arch=sm_{min(self.arch, _NEWEST_ARCH)}")
         return [
             *_FLAGS,
-            *(_OPENCL_FLAGS if self.opencl else cuda),
+            *(_OPENCL_FLAGS if self.opencl else _CUDA_FLAGS),
             *(["-include", TEXTURE_REFERENCES] if self.texture_references else []),
             *(f"-I{directory}" for directory in self.include_dirs),
             *(f"-D{define}" for define in self.defines),

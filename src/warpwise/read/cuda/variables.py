@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warpwise.errors import Unsupported
+from warpwise.hardware.counting import WARP
 from warpwise.ir import build
 from warpwise.ir.exprs import Builtin, Coordinate, Expr
 from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Visibility
@@ -22,7 +23,7 @@ _MEMORY_CLASSES = {
     Kind.CONSTANT_ATTRIBUTE: MemoryClass.CONSTANT,
     Kind.DEVICE_ATTRIBUTE: MemoryClass.GLOBAL,
 }
-_WARP_SIZE = build.const(32, I32, "warpSize")
+_WARP_SIZE = build.const(WARP, I32, "warpSize")
 
 
 def declare(context: Context, node: Node) -> None:

@@ -11,7 +11,7 @@ from warpwise.ir.exprs import Expr, Var, variables
 from warpwise.ir.ops import Exit, If, Let, Op, Region, Span
 from warpwise.ir.types import Type
 from warpwise.ir.walk import results
-from warpwise.read.cuda.flow import rename
+from warpwise.read.common import rename
 from warpwise.read.python.promotion import convert, unify
 from warpwise.read.python.provenance import Provenance
 from warpwise.read.python.values import NONE, Value, join, map_parts, parts, zeroed

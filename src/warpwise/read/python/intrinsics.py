@@ -7,21 +7,19 @@ from collections.abc import Callable
 from functools import partial
 
 from warpwise.errors import Unsupported
+from warpwise.hardware.counting import WARP
 from warpwise.ir import build
 from warpwise.ir.exprs import BLOCK_DIMS, BLOCK_IDS, GRID_DIMS, THREAD_IDS, Builtin, Coordinate, Expr
-from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Barrier, Fence, Scope, Shuffle, ShuffleKind, Vote, VoteKind
 from warpwise.ir.types import BOOL, F32, F64, I32, I64, U32
+from warpwise.read.common import LANE_ID
 from warpwise.read.python.context import Context, LibraryFunction, number
 from warpwise.read.python.promotion import common, convert
 from warpwise.read.python.values import NONE, Value
 
-_WARP_SIZE = 32
-_ROW = build.add(build.mul(THREAD_IDS[2], BLOCK_DIMS[1]), THREAD_IDS[1])
-_LANE = build.binary(Operator.MOD, build.add(build.mul(_ROW, BLOCK_DIMS[0]), THREAD_IDS[0]), _WARP_SIZE)
 REGISTERS: dict[str, Expr] = {
-    "numba.cuda.warpsize": build.const(_WARP_SIZE, I32),
-    "numba.cuda.laneid": build.cast(_LANE, I32),
+    "numba.cuda.warpsize": build.const(WARP, I32),
+    "numba.cuda.laneid": build.cast(LANE_ID, I32),
 } | {
     f"numba.cuda.{coordinate.value}.{name}": build.cast(Builtin(coordinate, axis), I32)
     for coordinate in Coordinate
@@ -62,7 +60,7 @@ def _fence(scope: Scope, context: Context, node: ast.Call) -> Value:
 def _shuffle(kind: ShuffleKind, context: Context, node: ast.Call, mask: Value, value: Value, lane: Value) -> Value:
     type = common((I32, I64, F32, F64), [number(value)])
     result, source = context.flow.temporary(type), convert(context.integer(lane, "the lane"), I32)
-    operands = _mask(context, mask), convert(number(value), type), source, build.const(_WARP_SIZE)
+    operands = _mask(context, mask), convert(number(value), type), source, build.const(WARP)
     context.flow.ops.append(Shuffle(result, kind, *operands, span=context.span(node)))
     return result
 

@@ -13,7 +13,7 @@ from warpwise.ir.ops import Let, Region
 from warpwise.ir.types import F32, I64, Scalar, Struct
 from warpwise.ir.verify import verify
 from warpwise.ir.walk import expand, uses, walk
-from warpwise.read.cuda.prune import prune
+from warpwise.read.prune import prune
 from warpwise.read.python import arrays, statements
 from warpwise.read.python.arguments import ArgumentType, extent_name, stride_name
 from warpwise.read.python.context import Context, Mistyped
