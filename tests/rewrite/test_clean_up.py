@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from sources import X, cuda, done, floats, kernel, left_alone, result_of, rewritten, sites
+from write.written import ir
+
+from warpwise.rewrite.dead import remove_dead_code
 
 LAUNCH = {"block": 64, "grid": 64, "args": {"n": 100}}
 BUFFERS = "const float* in, float* out, int n"
@@ -24,6 +27,20 @@ def test_integers_are_folded_and_floats_are_not():
 
 def test_a_repeated_index_is_worked_out_once():
     assert applied("cse", "out[x * n + 7] = in[x * n + 7];").count("x * n") == 1
+
+
+def test_an_array_stays_if_a_branch_yields_its_length():
+    descriptor = ir("""kernel k {
+      binding @out: u32[] slot 0
+      binding @tile: u32[4] slot 1 memory_class=shared origin=kernel
+      %1: u32 = if threadIdx.x > 4:u32 {
+        yield length(@tile)
+      } else {
+        yield 0:u32
+      }
+      store @out[threadIdx.x], %1
+    }""")
+    assert remove_dead_code(descriptor) == descriptor
 
 
 def test_dead_loads_go_and_atomics_stay():

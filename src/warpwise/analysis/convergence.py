@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from warpwise.analysis.dependence import Dependence
+from warpwise.hardware.gpus import MAX_BLOCK
 from warpwise.ir.effects import escapes, escapes_from
+from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.ops import For, If, Loop, Op, Region
 from warpwise.ir.walk import regions
 
@@ -18,6 +20,11 @@ def reached_by_whole_block(body: Region, dependence: Dependence) -> Iterator[Op]
                 yield from reached_by_whole_block(region, dependence)
         if escapes_from(op) and _jumps_apart(op, dependence):
             return
+
+
+def reached_in_any_block(kernel: KernelDescriptor) -> set[Op]:
+    """For a kernel whose block shape may be open."""
+    return set(reached_by_whole_block(kernel.body, Dependence(kernel, kernel.workgroup_size or MAX_BLOCK)))
 
 
 def _decides_alike(op: Op, dependence: Dependence) -> bool:

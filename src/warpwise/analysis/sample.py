@@ -6,7 +6,7 @@ weight says how many real ones it stands for. So the time follows the kernel's s
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import sqrt
 
@@ -36,7 +36,7 @@ from warpwise.ir.kernel import KernelDescriptor, MemoryClass, accessed_type
 from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Exit, For, If, Let, Loop, Op, Region, Store
 from warpwise.ir.types import Scalar, Type, Vector
-from warpwise.ir.walk import operands, regions, results
+from warpwise.ir.walk import expressions, results
 
 # What stands in for unknown data: how often a loop that it bounds runs, and how large an index read from memory is.
 ASSUMED_TRIPS = 16
@@ -152,7 +152,7 @@ class _Sampler:
             if (buffer := launch.buffers.get(binding.name)) and buffer.contents is not None and buffer.size
             if not done.may_write([binding.slot])
         }
-        self._floats_steer = any(map(_steers_by_floats, _exprs(kernel.body)))
+        self._floats_steer = any(map(_steers_by_floats, expressions(kernel.body)))
         self._lost_track = False  # of which lanes are left, or of a value that came out of a loop
 
     def run(self, region: Region, frame: _Frame, mask: Mask) -> Mask:
@@ -293,14 +293,6 @@ class _Sampler:
         share = trips[rows] / taken[rows]
         within = np.arange(1, len(rows) + 1) * _IRRATIONALS[(depth + 2) % len(_IRRATIONALS)] % 1
         return rows, ((run + within) * share).astype(np.int64)[:, None], share
-
-
-def _exprs(region: Region) -> Iterator[Expr]:
-    yield from region.values
-    for op in region.ops:
-        yield from operands(op)
-        for inner in regions(op):
-            yield from _exprs(inner)
 
 
 def _steers_by_floats(expr: Expr) -> bool:

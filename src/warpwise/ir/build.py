@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from warpwise.errors import Unsupported
-from warpwise.ir.exprs import THREAD_IDS, Apply, Const, Expr, Var
+from warpwise.ir.exprs import BLOCK_DIMS, THREAD_IDS, Apply, Const, Expr, Var
 from warpwise.ir.operators import COMPARISONS, NEGATED, Operator
 from warpwise.ir.ops import FULL_UNROLL, For, Op, Region
 from warpwise.ir.types import BOOL, F32, I32, U32, Scalar, Type, Vector
@@ -102,6 +102,11 @@ def thread_number(block: Sequence[int], first_axis: int = 0, ids: Sequence[Expr]
     for axis in (axis for axis in (2, 1, 0) if axis >= first_axis and block[axis] > 1):
         total = ids[axis] if is_const(total, 0) else add(mul(total, block[axis]), ids[axis])
     return total
+
+
+def block_sizes(block: Sequence[int]) -> dict[Expr, Expr]:
+    """The numbers to put in the place of `blockDim`."""
+    return {dim: const(size, U32) for dim, size in zip(BLOCK_DIMS, block, strict=True)}
 
 
 def repeated(times: int, name: str, body: Callable[[Expr], Iterable[Op]]) -> list[Op]:

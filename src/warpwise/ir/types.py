@@ -107,6 +107,12 @@ def innermost(type: Type) -> Type:
     return innermost(type.element) if isinstance(type, Array) else type
 
 
+def texture_channel(texel: Type) -> Scalar | None:
+    """None unless it is what a texture can hold: one, two or four numbers of up to 32 bits."""
+    channel = texel.element if isinstance(texel, Vector) and texel.count in (2, 4) else texel
+    return channel if isinstance(channel, Scalar) and channel is not BOOL and channel.size <= 4 else None
+
+
 def array_of(element: Type, *shape: int) -> Type:
     for count in reversed(shape):
         element = Array(element, count)

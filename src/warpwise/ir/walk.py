@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
-from warpwise.ir.exprs import Expr, Var, substitute, variables
+from warpwise.ir.exprs import Expr, Length, Skew, Var, nodes, substitute, variables
 from warpwise.ir.ops import Access, Address, Carry, For, If, Loop, Op, Region
 
 AnyOp = TypeVar("AnyOp", bound=Op)
@@ -71,15 +71,23 @@ def defined_in(ops: Iterable[Op]) -> set[Var]:
     return {var for op in walk(ops) for var in (*results(op), *region_arguments(op))}
 
 
+def expressions(region: Region) -> Iterator[Expr]:
+    """The operands of all ops and the values of all regions, at any depth."""
+    for op in region.ops:
+        yield from operands(op)
+        for inner in regions(op):
+            yield from expressions(inner)
+    yield from region.values
+
+
 def uses(region: Region) -> Iterator[Var]:
     """Each use of a variable, at any depth."""
-    for op in region.ops:
-        for expr in operands(op):
-            yield from variables(expr)
-        for inner in regions(op):
-            yield from uses(inner)
-    for value in region.values:
-        yield from variables(value)
+    return (var for expr in expressions(region) for var in variables(expr))
+
+
+def measured_slots(region: Region) -> set[int]:
+    """The bindings whose length or alignment is asked for."""
+    return {node.slot for expr in expressions(region) for node in nodes(expr) if isinstance(node, Length | Skew)}
 
 
 def map_address(address: Address, change: Callable[[Expr], Expr]) -> Address:

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from warpwise.analysis.loops import counted
 from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Expr, Length, Skew, Var, nodes, variables
+from warpwise.ir.exprs import Expr, Var, variables
 from warpwise.ir.kernel import KernelDescriptor, Origin
 from warpwise.ir.ops import Exit, For, If, Load, Loop, Op, Region
-from warpwise.ir.walk import operands, regions, results, walk
+from warpwise.ir.walk import measured_slots, operands, regions, results
 
 Node = Op | Var
 
@@ -19,14 +19,7 @@ Node = Op | Var
 def remove_dead_code(kernel: KernelDescriptor) -> KernelDescriptor:
     body = _Liveness(kernel).sweep(kernel.body, None, None)
     done = effects(body.ops)
-    used = done.reads | done.writes
-    used |= {
-        node.slot
-        for op in walk(body.ops)
-        for expr in operands(op)
-        for node in nodes(expr)
-        if isinstance(node, Length | Skew)
-    }
+    used = done.reads | done.writes | measured_slots(body)
     bindings = (b for b in kernel.bindings if done.unknown or b.slot in used or b.origin is not Origin.KERNEL)
     return replace(kernel, body=body, bindings=tuple(bindings))
 

@@ -10,7 +10,6 @@ from warpwise.ir.exprs import BLOCK_DIMS, Expr
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Exit, If, Op, Region, Trap
-from warpwise.ir.types import U32
 from warpwise.ir.walk import clone, expand, replace_uses
 
 # A block of up to this many threads can be launched whatever number of registers the compiler takes.
@@ -44,8 +43,7 @@ def has_shape(block: Dim3) -> Expr:
 
 def with_shape(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
     """With numbers in the place of `blockDim`."""
-    sizes: dict[Expr, Expr] = {dim: build.const(size, U32) for dim, size in zip(BLOCK_DIMS, block, strict=True)}
-    return replace(kernel, body=replace_uses(kernel.body, sizes))
+    return replace(kernel, body=replace_uses(kernel.body, build.block_sizes(block)))
 
 
 def with_launch_bounds(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:

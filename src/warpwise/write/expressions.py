@@ -16,7 +16,20 @@ from warpwise.ir.kernel import KernelDescriptor, MemoryClass
 from warpwise.ir.operators import COMPARISONS, Operator
 from warpwise.ir.ops import Address, Atomic, If, Let, Load, Op, Shuffle, Vote, VoteKind
 from warpwise.ir.signatures import BIT_COUNTS, SHIFTS
-from warpwise.ir.types import BOOL, F32, F64, I32, I64, LANE_NAMES, U32, Array, Scalar, Struct, Type, Vector
+from warpwise.ir.types import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    LANE_NAMES,
+    U32,
+    Array,
+    Scalar,
+    Struct,
+    Type,
+    texture_channel,
+)
 from warpwise.write import conversions
 from warpwise.write.dialect import Dialect
 from warpwise.write.literals import literal, type_name
@@ -265,9 +278,7 @@ class ExpressionPrinter:
     def _fetch(self, load: Load) -> Code:
         binding, address = self.kernel.binding(load.address.slot), load.address
         texel = binding.element_type
-        lane = texel.element if isinstance(texel, Vector) else texel
-        is_texel = isinstance(lane, Scalar) and lane is not BOOL and lane.size <= 4 and texel.size == texel.align
-        if not is_texel or self.kernel.layout(address).type != load.result.type:
+        if not texture_channel(texel) or self.kernel.layout(address).type != load.result.type:
             raise Unsupported(f"a texture cannot serve this load from `{binding.name}`", load.span.line)
         index = self.code(conversions.counted(address.index)).text
         fetched = self.dialect.texture_load.format(self.type(texel), self.symbols.buffers[binding.slot], index)

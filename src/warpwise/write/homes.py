@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from warpwise.ir.exprs import Expr, Var
-from warpwise.ir.ops import Exit, For, If, Let, Loop, Op, Region
-from warpwise.ir.walk import region_arguments, results, walk
+from warpwise.ir.ops import Exit, For, If, Let, Loop, Region
+from warpwise.ir.walk import defined_in, results, walk
 from warpwise.write.nesting import Nesting
 from warpwise.write.unused import receivers
 
@@ -115,12 +115,8 @@ class Homes:
         self._read(carry.initial for carry in loop.carried)
         self._write(carried)
         self._read([loop.start] if isinstance(loop, For) else [])
-        for var in _defined(loop.body.ops):
+        for var in defined_in(loop.body.ops):
             self._put(self._root(var), None)
         self._write(carried)
         self._read([loop.condition, loop.advance] if isinstance(loop, For) else [loop.condition])
         self._aside(loop.body)
-
-
-def _defined(ops: Iterable[Op]) -> Iterable[Var]:
-    return (var for op in walk(ops) for var in (*results(op), *region_arguments(op)))

@@ -5,15 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from math import prod
 
+from warpwise.analysis.convergence import reached_in_any_block
 from warpwise.hardware.counting import WARP
 from warpwise.ir import build
-from warpwise.ir.effects import escapes, escapes_from
-from warpwise.ir.exprs import THREAD_IDS, Apply, Expr, Var, nodes
+from warpwise.ir.exprs import Apply, Expr, Var
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import FULL_UNROLL, Carry, For, If, Let, Op, Region, Shuffle, ShuffleKind, WarpReduce
+from warpwise.ir.ops import FULL_UNROLL, Carry, For, Let, Op, Region, Shuffle, ShuffleKind, WarpReduce
 from warpwise.ir.types import I32, U32
-from warpwise.ir.walk import expand, regions, walk
+from warpwise.ir.walk import expand, walk
 from warpwise.write import sharing
 from warpwise.write.lowered import ActiveLanes
 
@@ -23,7 +23,7 @@ _EVERY_LANE, _WIDTH = build.const(0xFFFFFFFF, U32), build.const(WARP)
 def lower_reductions(kernel: KernelDescriptor) -> KernelDescriptor:
     if not any(isinstance(op, WarpReduce) for op in walk(kernel.body.ops)):
         return kernel
-    reached_by_all = _reached_by_all(kernel.body, set(kernel.scalars))
+    reached_by_all = reached_in_any_block(kernel)
 
     def lowered(op: Op) -> list[Op]:
         if not isinstance(op, WarpReduce):
@@ -32,32 +32,6 @@ def lower_reductions(kernel: KernelDescriptor) -> KernelDescriptor:
         return [replace(each, span=op.span) for each in ops]
 
     return replace(kernel, body=expand(kernel.body, lowered))
-
-
-def _reached_by_all(region: Region, uniform: set[Var]) -> set[Op]:
-    """The ops that every thread of a block runs if one does. `uniform` gathers values that they agree on."""
-
-    def agreed(*exprs: Expr) -> bool:
-        leaves = (node for expr in exprs for node in nodes(expr))
-        return all(node in uniform if isinstance(node, Var) else not _is_thread_id(node) for node in leaves)
-
-    found = set()
-    for op in region.ops:
-        found.add(op)
-        if isinstance(op, Let) and agreed(op.value):
-            uniform.add(op.result)
-        elif isinstance(op, If) and agreed(op.condition):
-            found.update(*(_reached_by_all(branch, uniform) for branch in regions(op)))
-        elif isinstance(op, For) and agreed(op.start) and not escapes(op.body):
-            uniform.add(op.counter)
-            found.update(_reached_by_all(op.body, uniform) if agreed(op.condition, op.advance) else ())
-        if escapes_from(op):
-            break
-    return found
-
-
-def _is_thread_id(node: Expr) -> bool:
-    return not isinstance(node, Apply) and node in THREAD_IDS
 
 
 def _of_whole_warps(kernel: KernelDescriptor, op: WarpReduce) -> list[Op]:

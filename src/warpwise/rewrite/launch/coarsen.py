@@ -21,7 +21,18 @@ from warpwise.ir.exprs import THREAD_IDS, Expr, Var, nodes, variables
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.ops import Access, Address, Exit, For, If, Let, Load, Op, Region, Store
 from warpwise.ir.types import U32, Array, Type, array_of
-from warpwise.ir.walk import clone, defined_in, expand, operands, regions, replace_uses, results, uses, walk
+from warpwise.ir.walk import (
+    clone,
+    defined_in,
+    expand,
+    expressions,
+    operands,
+    regions,
+    replace_uses,
+    results,
+    uses,
+    walk,
+)
 from warpwise.rewrite.outcome import Declined
 
 _AXES = (1, 0)  # outermost first
@@ -226,8 +237,7 @@ class _Coarsener:
 
         # Where it does not matter which items they are, one loop for each axis reads better.
         simple = plain(axes, {})
-        exprs = (expr for op in walk(simple) for expr in (*operands(op), *(v for r in regions(op) for v in r.values)))
-        if not any(node in THREAD_IDS for expr in exprs for node in nodes(expr)):
+        if not any(node in THREAD_IDS for expr in expressions(Region(tuple(simple))) for node in nodes(expr)):
             return simple
         return nest(axes, {}, dict(zip(THREAD_IDS, self._ids, strict=True)))
 

@@ -16,7 +16,7 @@ from warpwise.ir.exprs import Var
 from warpwise.ir.interface import Interface, Moved
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Visibility, accessed_type
 from warpwise.ir.ops import Address, AsyncCopy, Let, Load, Op
-from warpwise.ir.types import BOOL, LANE_NAMES, Scalar, Vector
+from warpwise.ir.types import LANE_NAMES, Vector, texture_channel
 from warpwise.ir.walk import accesses, expand, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.placement.extents import Extents, unknown_length
@@ -67,8 +67,7 @@ def promote_textures(
 
 def _require_fetchable(kernel: KernelDescriptor, binding: BindingSlot) -> None:
     type = binding.element_type
-    channel = type.element if isinstance(type, Vector) and type.count in (2, 4) else type
-    if not isinstance(channel, Scalar) or channel is BOOL or channel.size > 4:
+    if not texture_channel(type):
         raise Declined("a texel is one, two or four numbers of up to 32 bits")
     if any(isinstance(op, AsyncCopy) and op.source == binding.slot for op in walk(kernel.body.ops)):
         raise Declined("an async copy reads it")

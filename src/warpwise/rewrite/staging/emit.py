@@ -16,7 +16,7 @@ from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, AsyncWait, Barrier, Carry, For, If, Let, Load, Loop, Op, Region, Store
 from warpwise.ir.types import I32, U32, Scalar, array_of
-from warpwise.ir.walk import accesses, expand, operands, regions, replace_op, walk
+from warpwise.ir.walk import accesses, expand, expressions, replace_op, walk
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
 from warpwise.rewrite.staging.scopes import is_short
 from warpwise.rewrite.staging.stage import Axis, Stage
@@ -134,10 +134,9 @@ class _Emitter:
         served = {member for tile in self._tiling.tiles if not tile.written_when for member in tile.members}
         for op in walk(loop.body.ops):
             bounded = isinstance(op, Loop) and is_short(self._stage.forms, op)
-            exprs = (*operands(op), *(value for region in regions(op) for value in region.values))
-            if not (isinstance(op, Let | If) or bounded or op in served) or any(map(may_fault, exprs)):
+            if not (isinstance(op, Let | If) or bounded or op in served):
                 return False
-        return self._stage.is_fixed(self._stage.shape.stop) and not any(map(may_fault, loop.body.values))
+        return self._stage.is_fixed(self._stage.shape.stop) and not any(map(may_fault, expressions(loop.body)))
 
     def _in_strips(self, strips: Strips, first: Var) -> list[Op]:
         loop, (carried, work) = strips.loop, self._work(strips, first, None)

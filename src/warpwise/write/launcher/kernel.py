@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from warpwise.ir.effects import effects
-from warpwise.ir.exprs import Length, Skew, nodes
 from warpwise.ir.kernel import KernelDescriptor, Origin, accessed_type
 from warpwise.ir.source import Placement
-from warpwise.ir.walk import accesses, operands, regions, uses, walk
+from warpwise.ir.walk import accesses, measured_slots, uses
 from warpwise.write.dialect import CUDA
 from warpwise.write.launcher.host import Host, parameters_of
 from warpwise.write.launcher.plan import Version, WrittenKernel
@@ -72,9 +71,7 @@ class NewKernel:
 
 
 def _without_unused_parameters(kernel: KernelDescriptor) -> KernelDescriptor:
-    done, used, ops = effects(kernel.body.ops), set(uses(kernel.body)), list(walk(kernel.body.ops))
-    exprs = [expr for op in ops for expr in (*operands(op), *(v for inner in regions(op) for v in inner.values))]
-    measured = {node.slot for expr in exprs for node in nodes(expr) if isinstance(node, Length | Skew)}
+    done, used, measured = effects(kernel.body.ops), set(uses(kernel.body)), measured_slots(kernel.body)
     bindings = (
         binding
         for binding in kernel.bindings

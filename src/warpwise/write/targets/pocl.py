@@ -8,8 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from warpwise.analysis.convergence import reached_by_whole_block
-from warpwise.analysis.dependence import Dependence
+from warpwise.analysis.convergence import reached_in_any_block
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.ops import Barrier, Op
 from warpwise.ir.walk import expand, regions, walk
@@ -25,6 +24,5 @@ def for_pocl(kernel: KernelDescriptor) -> KernelDescriptor:
         return [op, barrier]
 
     kernel = replace(kernel, body=expand(kernel.body, closed))
-    dependence = Dependence(kernel, kernel.workgroup_size or (2, 2, 2))
-    unreached = added.difference(reached_by_whole_block(kernel.body, dependence)) if added else added
+    unreached = added - reached_in_any_block(kernel) if added else added
     return replace(kernel, body=expand(kernel.body, lambda op: [] if op in unreached else [op]))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from warpwise.analysis.convergence import reached_by_whole_block
-from warpwise.analysis.dependence import Dependence
+from warpwise.analysis.convergence import reached_in_any_block
 from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.effects import effects
@@ -35,7 +34,7 @@ from warpwise.ir.ops import (
     While,
 )
 from warpwise.ir.types import I32, U32, U64, Scalar, Type
-from warpwise.ir.walk import accesses, expand, map_regions, operands, regions, replace_uses, results, walk
+from warpwise.ir.walk import accesses, expand, expressions, map_regions, replace_uses, results, walk
 from warpwise.write.dialect import Dialect
 from warpwise.write.lower import lower
 from warpwise.write.lowered import StartCopy
@@ -152,7 +151,7 @@ def _with_word_scalars(kernel: KernelDescriptor) -> KernelDescriptor:
 def _require_whole_block_at_barriers(kernel: KernelDescriptor, dialect: Dialect) -> None:
     """Compilers accept such a barrier, and then it hangs or orders nothing."""
     if barriers := [op for op in walk(kernel.body.ops) if isinstance(op, Barrier)]:
-        reached = set(reached_by_whole_block(kernel.body, Dependence(kernel, kernel.workgroup_size or (2, 2, 2))))
+        reached = reached_in_any_block(kernel)
         for barrier in (barrier for barrier in barriers if barrier not in reached):
             reason = f"a barrier that part of a block may not reach cannot be written as {dialect.name}"
             raise Unsupported(reason, barrier.span.line)
@@ -176,9 +175,7 @@ def barriers_order_global_memory(kernel: KernelDescriptor) -> bool:
 
 
 def every_node(kernel: KernelDescriptor) -> list[Expr]:
-    ops = list(walk(kernel.body.ops))
-    pending = [expr for op in ops for expr in (*operands(op), *results(op))]
-    pending += (value for op in ops for region in regions(op) for value in region.values)
+    pending = [*expressions(kernel.body), *(result for op in walk(kernel.body.ops) for result in results(op))]
     found: list[Expr] = []
     while pending:
         found += (new := list(nodes(pending.pop())))

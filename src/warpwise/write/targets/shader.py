@@ -15,7 +15,7 @@ from warpwise.ir.kernel import KernelDescriptor, Origin
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Load
 from warpwise.ir.signatures import BIT_COUNTS
-from warpwise.ir.types import BOOL, LANE_NAMES, Scalar, Vector
+from warpwise.ir.types import LANE_NAMES, Scalar, texture_channel
 from warpwise.write.dialect import Dialect
 from warpwise.write.expressions import Code, ExpressionPrinter
 from warpwise.write.mentions import Mentions
@@ -41,8 +41,7 @@ class ShaderExpressions(ExpressionPrinter):
         """Both languages fetch four channels, whatever the texel has."""
         binding, address = self.kernel.binding(load.address.slot), load.address
         texel = binding.element_type
-        channel = texel.element if isinstance(texel, Vector) else texel
-        if not isinstance(channel, Scalar) or channel is BOOL or channel.size > 4 or texel.size != texel.align:
+        if not (channel := texture_channel(texel)):
             raise Unsupported(f"`{binding.name}` cannot be a texture of {self.dialect.name}", load.span.line)
         if self.kernel.layout(address).type != load.result.type:
             raise Unsupported(f"a texture cannot serve this load from `{binding.name}`", load.span.line)

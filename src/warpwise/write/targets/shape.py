@@ -12,7 +12,6 @@ from warpwise.ir.interface import on_host
 from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass
 from warpwise.ir.launch import Launch
 from warpwise.ir.ops import If, Op
-from warpwise.ir.types import U32
 from warpwise.ir.walk import replace_uses
 
 
@@ -23,8 +22,7 @@ def with_block(kernel: KernelDescriptor, block: Dim3 | None) -> KernelDescriptor
     if kernel.workgroup_size not in (None, block):
         raise Unsupported(f"`{kernel.name}` fixes its block at {kernel.workgroup_size}; got {block}")
     body = replace(kernel.body, ops=tuple(op for op in kernel.body.ops if not _guards_other_shapes(op, block)))
-    sizes = (build.const(size, U32) for size in block)
-    return replace(kernel, body=replace_uses(body, dict(zip(BLOCK_DIMS, sizes, strict=True))), workgroup_size=block)
+    return replace(kernel, body=replace_uses(body, build.block_sizes(block)), workgroup_size=block)
 
 
 def _guards_other_shapes(op: Op, block: Dim3) -> bool:

@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 
 from warpwise.errors import Unsupported
-from warpwise.ir.build import const
+from warpwise.ir.build import block_sizes
 from warpwise.ir.exprs import BLOCK_DIMS, Call, Expr, transform
 from warpwise.ir.kernel import Dim3, KernelDescriptor
-from warpwise.ir.types import U32
 from warpwise.ir.walk import map_exprs
 from warpwise.write.vyre.bindings import Bindings
 from warpwise.write.vyre.body import BodyWriter
@@ -45,7 +44,7 @@ def write_vyre(kernel: KernelDescriptor) -> str:
 
 def _plain(expr: Expr, size: Dim3) -> Expr:
     """Without calls, and with numbers for the block's size."""
-    extents: dict[Expr, Expr] = {dim: const(extent, U32) for dim, extent in zip(BLOCK_DIMS, size, strict=True)}
+    extents = block_sizes(size)
 
     def change(node: Expr) -> Expr:
         if isinstance(node, Call):
