@@ -84,6 +84,7 @@ def test_run_saves_each_buffer():
         ([TRANSPOSE, "--arg", "width=wide"], "wide"),
         ([TRANSPOSE, "--arg", "in=@absent.npy"], "absent.npy"),
         ([TRANSPOSE, "--gpu", "abacus"], "h100"),
+        ([TRANSPOSE, "-D", "="], "NAME=VALUE"),
     ],
 )
 def test_bad_input_is_named_and_leaves_the_output_whole(verb, arguments, said):
@@ -98,6 +99,19 @@ def test_an_unknown_choice_lists_the_known_ones(flag):
     done = warpwise("optimize", TRANSPOSE, flag, "magic")
     assert done.status == 2
     assert re.search("magic.*(texture|wgsl)", done.err)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags"),
+    [
+        ("k.py", "from numba import cuda\n@cuda.jit\ndef k(a):\n    a[cuda.grid(1)] = 0\n", ()),
+        ("k.cu", kernel(), ("--to", "wgsl")),
+    ],
+)
+def test_the_input_is_not_replaced_by_another_language(name, text, flags):
+    source = write(name, text)
+    done = warpwise("optimize", source, "--passes", "dce", *flags, "-o", source)
+    assert (done.status, "another name" in done.err, source.read_text()) == (2, True, text)
 
 
 def test_the_installed_command_runs():

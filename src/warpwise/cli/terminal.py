@@ -15,6 +15,7 @@ from rich.text import Text
 
 from warpwise.errors import WarpwiseError
 from warpwise.report import style
+from warpwise.verbs.load import LANGUAGES
 from warpwise.verbs.optimize import Optimization
 from warpwise.verbs.progress import Progress, silently
 
@@ -36,6 +37,12 @@ def deliver(result: Text | bytes, path: Path | None) -> None:
 
 
 def deliver_code(result: Optimization, output: Path | None) -> None:
+    # A manifest comes with a kernel that is written alone, without the rest of its file.
+    is_other_file = result.manifest or LANGUAGES.get(Path(result.file).suffix.lower()) != result.language
+    if is_other_file and output and os.path.realpath(output) == os.path.realpath(result.file):
+        raise WarpwiseError(
+            f"{output} would be lost, since the {result.language} output holds only kernels: give -o another name"
+        )
     deliver(result.output, output)
     if result.manifest and output and output.is_file():
         save(output.with_name(f"{output.name}.json"), result.manifest)

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from warpwise.cli import options as shared
-from warpwise.cli.terminal import deliver, deliver_code, progress_bar, show
+from warpwise.cli.terminal import deliver, deliver_code, progress_bar, save_reproducers, show
 from warpwise.report.json import tuning_json
 from warpwise.report.tuning import tuning_text
 from warpwise.verbs.load import load
@@ -53,6 +53,7 @@ def tune_command(
             progress=progress,
             **shared.launch_options(kernel, block, grid, args),
         )
+    save_reproducers(result.optimization)
     if output or format is Format.TEXT:
         deliver_code(result.optimization, output)
     if format is Format.JSON:

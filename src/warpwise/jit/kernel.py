@@ -12,7 +12,6 @@ import numpy as np
 
 from warpwise.errors import Unsupported, WarpwiseError
 from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
-from warpwise.ir.kernel import Dim3
 from warpwise.ir.types import I64
 from warpwise.jit.arrays import DeviceArray, Value, adopt, stream_handle
 from warpwise.jit.call import Call, Configuration
@@ -20,12 +19,11 @@ from warpwise.jit.programs import Builder
 from warpwise.jit.sources import Outlines, PythonFunction, Source
 from warpwise.jit.split import SplitArray
 from warpwise.jit.typed import Typed
-from warpwise.verbs.arguments import as_shape
+from warpwise.verbs.arguments import Shape, as_shape
 
 if TYPE_CHECKING:
     from warpwise.jit.audit import ShownAudit
 
-Shape = int | Sequence[int]
 _MOST_KEPT = 1024
 _NUMBERS = (int, float, np.generic)
 _LARGEST_I64 = I64.limits[1]
@@ -126,16 +124,8 @@ def _configured(grid: Any, block: Any, stream: Any = None, dynamic_shared: Any =
 
 @lru_cache(maxsize=_MOST_KEPT, typed=True)
 def _checked(grid: Any, block: Any, stream: int | None, dynamic_shared: Any) -> Configuration:
-    if prod(threads := _shape("block", block, MAX_BLOCK)) > MAX_THREADS_PER_BLOCK:
+    if prod(threads := as_shape("block", block, MAX_BLOCK)) > MAX_THREADS_PER_BLOCK:
         raise WarpwiseError(f"a block can have at most {MAX_THREADS_PER_BLOCK} threads; got {prod(threads)}")
     if not isinstance(dynamic_shared, int | np.integer) or dynamic_shared < 0:
         raise WarpwiseError(f"the shared bytes must be a whole number, and not negative; got {dynamic_shared!r}")
-    return Configuration(_shape("grid", grid, MAX_GRID), threads, stream, int(dynamic_shared))
-
-
-def _shape(what: str, given: Any, limits: Dim3) -> Dim3:
-    try:
-        sizes = tuple(map(operator.index, given if np.iterable(given) else [given]))
-    except TypeError:
-        raise WarpwiseError(f"the {what} must be one to three whole numbers; got {given!r}") from None
-    return as_shape(what, sizes, limits)
+    return Configuration(as_shape("grid", grid, MAX_GRID), threads, stream, int(dynamic_shared))

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from warpwise.errors import Unsupported, WarpwiseError
-from warpwise.ir.build import scalar_type
 from warpwise.ir.kernel import Dim3, KernelDescriptor
 from warpwise.ir.launch import Launch
 from warpwise.ir.text import to_text
@@ -27,7 +26,7 @@ from warpwise.report.tuning import explanation
 from warpwise.runners.compiled import Compiled
 from warpwise.runners.device import Device
 from warpwise.runners.devices import best_devices, model_of, open_device
-from warpwise.verbs.arguments import as_scalar
+from warpwise.verbs.arguments import scalars_of
 from warpwise.verbs.goals import Wishes, permitted
 from warpwise.verbs.optimize import optimizer_for
 from warpwise.verbs.output import Output
@@ -43,7 +42,6 @@ _SIZE_CLASSES = (1 << 14, 1 << 18)
 @dataclass(frozen=True, slots=True)
 class Program:
     runner: Compiled | Simulated
-    device: Device | None
     explanation: str
 
 
@@ -63,8 +61,7 @@ class Request:
     @property
     def launch(self) -> Launch:
         """With no buffers, whose lengths would count as declared and could be compiled in."""
-        types = {scalar.name or "": scalar_type(scalar) for scalar in self.typed.source.descriptor.scalars}
-        scalars = {name: as_scalar(name, type, np.asarray(self.arguments[name]).item()) for name, type in types.items()}
+        scalars = scalars_of(self.typed.source.descriptor, self.arguments)
         return Launch(self.grid, self.block, scalars, dynamic_shared=self.dynamic_shared)
 
     def file(self, name: str = "") -> SourceFile:
@@ -119,14 +116,14 @@ class Builder:
         key = disk.key_of(to_text(kernel), shape, options, device.name, device.target, device.compiler)
         if self._uses_disk and (entry := disk.fetch(key)):
             with suppress(WarpwiseError):
-                return Program(device.load(entry.compiled), device, entry.explanation)
+                return Program(device.load(entry.compiled), entry.explanation)
         compiled, text = self._built(device, kernel, request)
         if self._uses_disk:
             try:
                 disk.store(key, disk.Entry(compiled.to_bytes(), text))
             except OSError as error:
                 _say_once(f"warpwise cannot keep compiled kernels in {disk.folder()}: {error.strerror}")
-        return Program(compiled, device, text)
+        return Program(compiled, text)
 
     def _built(self, device: Device, kernel: KernelDescriptor, request: Request) -> tuple[Compiled, str]:
         # First of all, since a device that refuses the original should not cost a search.
@@ -147,7 +144,7 @@ def _simulated(kernel: KernelDescriptor, request: Request) -> Program:
     from warpwise.jit.simulated import Simulated
 
     request.typed.require_checked(request.launch)
-    return Program(Simulated(kernel, request.dynamic_shared), None, f"`{kernel.name}` runs as written on the simulator")
+    return Program(Simulated(kernel, request.dynamic_shared), f"`{kernel.name}` runs as written on the simulator")
 
 
 @cache

@@ -7,7 +7,6 @@ import warnings
 import numpy as np
 
 from warpwise.errors import WarpwiseError
-from warpwise.ir.build import scalar_type
 from warpwise.ir.effects import effects
 from warpwise.ir.kernel import Dim3, KernelDescriptor, Origin
 from warpwise.ir.launch import Buffer, Launch
@@ -16,7 +15,7 @@ from warpwise.runners.module import Bytes
 from warpwise.simulate.program import Program
 from warpwise.simulate.run import execute
 from warpwise.simulate.setting import Setting
-from warpwise.verbs.arguments import as_scalar
+from warpwise.verbs.arguments import scalars_of
 
 
 class Simulated:
@@ -33,10 +32,8 @@ class Simulated:
 
     def launch(self, grid: Dim3, block: Dim3, arguments: Arguments, stream: int = 0) -> bool:
         memory = {name: _bytes_of(arguments[name]) for name in self._is_written}
-        types = {scalar.name or "": scalar_type(scalar) for scalar in self._kernel.scalars}
-        scalars = {name: as_scalar(name, type, np.asarray(arguments[name]).item()) for name, type in types.items()}
         buffers = self._zeroed | {name: Buffer(contents.nbytes, contents) for name, contents in memory.items()}
-        launch = Launch(grid, block, scalars, buffers, self._dynamic_shared)
+        launch = Launch(grid, block, scalars_of(self._kernel, arguments), buffers, self._dynamic_shared)
         run = execute(self._program, launch, Setting(stop_at_race=False))
         if run.fault and not run.finished:
             raise WarpwiseError(f"`{self._kernel.name}` has a fault. {run.fault.message}")

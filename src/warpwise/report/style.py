@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from warpwise.read.source import Skipped
+from warpwise.verbs.arguments import shape_text
 from warpwise.verbs.launch import UsedLaunch
 from warpwise.verbs.prediction import Prediction
 
@@ -24,10 +25,6 @@ def line(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(*(plain(part) if isinstance(part, str) else (plain(part[0]), part[1]) for part in parts))
 
 
-def shape(sizes: Iterable[int]) -> str:
-    return " x ".join(map(str, sizes)).removesuffix(" x 1").removesuffix(" x 1")
-
-
 def duration(seconds: float) -> str:
     unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("us", 1e6)
     return f"{seconds * scale:.3g} {unit}" if seconds * scale < 999.5 else f"{seconds * scale:.0f} {unit}"
@@ -38,7 +35,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def launch_lines(launch: UsedLaunch) -> list[Text]:
-    values = {"block": f"block {shape(launch.block)}", "grid": f"grid {shape(launch.grid)}"}
+    values = {"block": f"block {shape_text(launch.block)}", "grid": f"grid {shape_text(launch.grid)}"}
     values |= {
         name: f"{name} = {value:g}" if isinstance(value, float) else f"{name} = {value}"
         for name, value in launch.scalars.items()

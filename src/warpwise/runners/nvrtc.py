@@ -19,9 +19,6 @@ class Cubin:
     code: bytes
     registers: int  # of each thread
     spilled_bytes: int  # stores and loads together
-    stack_bytes: int
-    shared_bytes: int
-    log: str
 
 
 def build_cubin(source: str, architecture: str = "sm_90", *, fused: bool = True) -> Cubin:
@@ -41,7 +38,7 @@ def build_cubin(source: str, architecture: str = "sm_90", *, fused: bool = True)
         return max(map(int, re.findall(pattern, log)), default=0)
 
     spilled = most(r"(\d+) bytes spill stores") + most(r"(\d+) bytes spill loads")
-    return Cubin(code, most(r"Used (\d+) reg"), spilled, most(r"(\d+) bytes stack"), most(r"(\d+) bytes smem"), log)
+    return Cubin(code, most(r"Used (\d+) reg"), spilled)
 
 
 def load_nvrtc() -> Any:

@@ -1,1 +1,1 @@
-"""What users ask for: load, audit, optimize, check and run."""
+"""What users ask for: load, audit, optimize, tune, check and run."""

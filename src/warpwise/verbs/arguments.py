@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from tokenize import TokenError
@@ -14,7 +15,8 @@ from numpy.typing import NDArray
 
 from warpwise.errors import WarpwiseError
 from warpwise.ir.arithmetic import DTYPES
-from warpwise.ir.kernel import BindingSlot, Dim3
+from warpwise.ir.build import scalar_type
+from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor
 from warpwise.ir.launch import Buffer
 from warpwise.ir.types import BOOL, F64, I64, Scalar, Vector, innermost
 
@@ -66,12 +68,11 @@ class Examples(Mapping[str, Any]):
 
 def as_shape(what: str, given: Shape, limits: Dim3) -> Dim3:
     try:
-        sizes = (
-            [given]
-            if isinstance(given, int)
-            else [int(s) for s in (given.split(",") if isinstance(given, str) else given)]
-        )
-    except ValueError:
+        if isinstance(given, str):
+            sizes = [int(size) for size in given.split(",")]
+        else:
+            sizes = [operator.index(size) for size in (given if isinstance(given, Iterable) else [given])]
+    except (TypeError, ValueError):
         sizes = []
     if not 1 <= len(sizes) <= len(limits) or min(sizes) < 1:
         raise WarpwiseError(f"the {what} must be one to three positive whole numbers, such as 32,8; got {given!r}")
@@ -80,6 +81,10 @@ def as_shape(what: str, given: Shape, limits: Dim3) -> Dim3:
         if size > limit:
             raise WarpwiseError(f"the {what} can be at most {limit} along {axis}; got {size}")
     return x, y, z
+
+
+def shape_text(sizes: Dim3) -> str:
+    return " x ".join(map(str, sizes)).removesuffix(" x 1").removesuffix(" x 1")
 
 
 def as_scalar(name: str, type: Scalar, given: Argument) -> int | float:
@@ -92,6 +97,12 @@ def as_scalar(name: str, type: Scalar, given: Argument) -> int | float:
     if not type.is_float and not type.limits[0] <= value <= type.limits[1]:
         raise WarpwiseError(f"`{name}` has type {type}, which cannot hold {value}")
     return value
+
+
+def scalars_of(kernel: KernelDescriptor, arguments: Mapping[str, Any]) -> dict[str, int | float]:
+    """From a call that gives them all."""
+    types = {scalar.name or "": scalar_type(scalar) for scalar in kernel.scalars}
+    return {name: as_scalar(name, type, np.asarray(arguments[name]).item()) for name, type in types.items()}
 
 
 def as_array(given: Argument) -> NDArray[Any] | Declared | None:

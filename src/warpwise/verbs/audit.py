@@ -25,7 +25,7 @@ from warpwise.rewrite.placement.soa import BindingSplit, plan_splits
 from warpwise.rewrite.placement.texture import TextureCandidate, plan_textures
 from warpwise.rewrite.search import as_compiled
 from warpwise.verbs.launch import LaunchOptions, UsedLaunch, require_known_arguments, resolve
-from warpwise.verbs.load import Source, as_file, named, specialized
+from warpwise.verbs.load import Source, as_file, choose_kernels, named, specialized
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.savings import savings
@@ -113,9 +113,9 @@ def audit(
 ) -> Audit:
     """Samples a few warps, or with `exact` simulates every thread."""
     file, card = as_file(source, launch.get("args")), find_gpu(gpu)
-    kernels, skipped = named(file, launch.get("kernel"))
-    if kernels:
-        require_known_arguments(kernels, launch.get("args"))
+    kernels, skipped = named(file, name := launch.get("kernel"))
+    if kernels or (name and not skipped):
+        require_known_arguments(kernels or choose_kernels(file, name), launch.get("args"))
     return Audit(tuple(audit_kernel(file, kernel, launch, card, exact, progress) for kernel in kernels), skipped)
 
 

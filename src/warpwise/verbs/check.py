@@ -38,8 +38,7 @@ def check(
     original, file = only_kernel(as_file(source, args), launch.get("kernel")), as_file(other, args)
     names = [kernel.descriptor.name for kernel in file.kernels] + [entry.name for entry in file.skipped]
     second = only_kernel(file, original.descriptor.name if original.descriptor.name in names else None)
-    require_known_arguments([original], launch.get("args"))
-    require_known_arguments([original], (name for pair in may_alias for name in pair))
+    require_known_arguments([original], args, may_alias)
     resolved = resolve(original, launch)
     verdict = compare(
         original.descriptor,

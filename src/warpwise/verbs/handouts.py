@@ -20,6 +20,7 @@ from warpwise.rewrite.shape import (
     with_launch_bounds,
     with_shape,
 )
+from warpwise.verbs.arguments import shape_text
 from warpwise.verbs.launch import ResolvedLaunch
 
 
@@ -66,8 +67,7 @@ class Finisher:
         return Handout(self.source, rewritten, notes, self.has_launcher)
 
     def _shape(self, otherwise: str) -> str:
-        shape = " x ".join(map(str, self.goal.launch.block)).removesuffix(" x 1").removesuffix(" x 1")
-        return f"blocks have {shape} threads; {otherwise}"
+        return f"blocks have {shape_text(self.goal.launch.block)} threads; {otherwise}"
 
     def _guarded(self, rewritten: Rewritten) -> Rewritten:
         kernel, block = rewritten.kernel, self.goal.launch.block

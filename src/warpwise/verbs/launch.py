@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import prod
 from typing import TypedDict
@@ -87,10 +87,15 @@ def resolve(source: SourceKernel, options: LaunchOptions) -> ResolvedLaunch:
     return ResolvedLaunch(Launch(grid, block, scalars, buffers, found.dynamic_shared), assumed, only_block, aliases)
 
 
-def require_known_arguments(kernels: Iterable[SourceKernel], names: Iterable[str] | None) -> None:
+def require_known_arguments(
+    kernels: Iterable[SourceKernel], names: Iterable[str] | None, may_alias: Sequence[tuple[str, str]] = ()
+) -> None:
     """With several kernels, each takes the arguments that it has."""
+    if any(isinstance(pair, str) or len(pair) != 2 for pair in may_alias):
+        raise WarpwiseError(f"`may_alias` takes pairs of names, as in [('a', 'b')]; got {may_alias!r}")
+    names = [*(names or ()), *(name for pair in may_alias for name in pair)]
     known = [name for kernel in kernels for name in _takes(kernel.descriptor)]
-    if unknown := [name for name in names or () if name not in known]:
+    if unknown := [name for name in names if name not in known]:
         raise WarpwiseError(
             f"there is no parameter `{unknown[0]}`; there are {', '.join(dict.fromkeys(known)) or 'none'}"
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -18,6 +19,7 @@ from warpwise.verbs.arguments import Argument, Examples
 Source = str | PathLike[str] | Callable[..., Any] | SourceFile | KernelDescriptor
 LANGUAGES = {".cu": "cuda", ".cuh": "cuda", ".cl": "opencl", ".py": "python", ".json": "vyre", ".ir": "ir"}
 LANGUAGES |= dict.fromkeys((".h", ".hh", ".hpp", ".hxx", ".inl", ".c", ".cc", ".cpp", ".cxx"), "cuda")
+_DEFINE = re.compile(r"(?!\d)[\w$]+(\([^)]*\))?(=.*)?")
 
 
 def load(
@@ -31,6 +33,9 @@ def load(
         from warpwise.read.python import read_live
 
         return read_live(path)
+    if isinstance(include_dirs, str | PathLike) or isinstance(defines, str):
+        raise WarpwiseError("`include_dirs` and `defines` take lists")
+    require_macros(defines)
     file = Path(path)
     most = limits.DESCRIPTOR_BYTES if LANGUAGES.get(file.suffix.lower()) in ("vyre", "ir") else limits.SOURCE_BYTES
     try:
@@ -41,6 +46,11 @@ def load(
     if len(contents) > most:
         raise WarpwiseError(f"{file} is larger than the limit of {most >> 20} MiB")
     return read(file, contents, [Path(folder) for folder in include_dirs], defines)
+
+
+def require_macros(defines: Sequence[str]) -> None:
+    if malformed := [define for define in defines if not _DEFINE.fullmatch(define)]:
+        raise WarpwiseError(f"-D takes NAME or NAME=VALUE; got {malformed[0]!r}")
 
 
 def read(path: Path, contents: bytes, include_dirs: Sequence[Path] = (), defines: Sequence[str] = ()) -> SourceFile:
@@ -106,7 +116,9 @@ def as_file(source: Source, args: Mapping[str, Argument] | None = None) -> Sourc
     if isinstance(source, KernelDescriptor):
         return _within_limits(SourceFile(Path(f"{source.name}.ir"), b"", (SourceKernel(source),)))
     file = source if isinstance(source, SourceFile) else load(source)
-    return replace(file.specialize(Examples(args)), specialize=None) if file.specialize and args else file
+    if not (file.specialize and args):
+        return file
+    return _within_limits(replace(file.specialize(Examples(args)), specialize=None))
 
 
 def specialized(file: SourceFile, kernel: SourceKernel, args: Mapping[str, Argument] | None) -> SourceKernel:
@@ -123,13 +135,13 @@ def named(file: SourceFile, name: str | None) -> tuple[list[SourceKernel], tuple
     if is_new and LANGUAGES.get(file.path.suffix.lower()) == "cuda":
         from warpwise.read.cuda import read_cuda
 
-        file = read_cuda(file.path, file.contents, file.include_dirs, file.defines, instance=name)
+        file = _within_limits(read_cuda(file.path, file.contents, file.include_dirs, file.defines, instance=name))
+    kernels = [kernel for kernel in file.kernels if is_called(kernel.descriptor.name, name)]
+    return kernels, tuple(entry for entry in file.skipped if is_called(entry.name, name))
 
-    def matches(own: str) -> bool:
-        return name in (None, own, own.partition("<")[0])
 
-    kernels = [kernel for kernel in file.kernels if matches(kernel.descriptor.name)]
-    return kernels, tuple(entry for entry in file.skipped if matches(entry.name))
+def is_called(own: str, name: str | None) -> bool:
+    return name in (None, own, own.partition("<")[0])
 
 
 def choose_kernels(file: SourceFile, name: str | None) -> list[SourceKernel]:

@@ -24,19 +24,17 @@ from warpwise.verbs.goals import PERMISSIONS, Wishes, permitted
 from warpwise.verbs.handouts import Finisher, Handout
 from warpwise.verbs.launch import LaunchOptions, ResolvedLaunch, UsedLaunch, require_known_arguments, resolve
 from warpwise.verbs.launchers import launches_left_alone, why_no_launcher
-from warpwise.verbs.load import Source, as_file, choose_kernels
+from warpwise.verbs.load import Source, as_file, choose_kernels, is_called
 from warpwise.verbs.moving import setup_seconds, splitting_seconds
 from warpwise.verbs.output import Output
 from warpwise.verbs.prediction import Prediction
 from warpwise.verbs.progress import Progress, silently
-from warpwise.verbs.ranking import Considered, Ranking
+from warpwise.verbs.ranking import TIE, Considered, Ranking
 from warpwise.verbs.rebinding import comparable
 from warpwise.verbs.reproducer import OUR_FAULTS, Different, reproducer
 from warpwise.verbs.shaders import SHADER_ENDINGS, fixed_for
 from warpwise.write.launcher import launcher_name, split_entry_name
 
-# What a launcher adds may make a launch this much slower, which is as little as the cost model can tell.
-_NO_SLOWER = 1.03
 # Where the launcher seldom runs the new kernel, one or two trials would show too little.
 _FEWEST_TRIALS = 3
 
@@ -104,7 +102,7 @@ def optimize(
     """
     file, card = as_file(source, launch.get("args")), find_gpu(gpu)
     output, kernels = Output(file, to), choose_kernels(file, launch.get("kernel"))
-    require_known_arguments(kernels, [*(launch.get("args") or ()), *(name for pair in may_alias for name in pair)])
+    require_known_arguments(kernels, launch.get("args"), may_alias)
     require_known_passes(passes or ())
     allowed = permitted((*allow, *(name for name in passes or () if name in PERMISSIONS)))
     wishes = Wishes(card, allowed, may_alias, shared_budget, constant_budget)
@@ -114,7 +112,7 @@ def optimize(
         handout, report = optimizer_for(file, kernel, launch, wishes, output, progress, handouts).run(passes, explain)
         handouts.append(handout)
         reports.append(report)
-    skipped = tuple(entry for entry in file.skipped if launch.get("kernel") in (None, entry.name))
+    skipped = tuple(entry for entry in file.skipped if is_called(entry.name, launch.get("kernel")))
     written, manifest = output.write(handouts), output.manifest(handouts)
     return Optimization(str(file.path), output.language, file.contents, written, tuple(reports), skipped, manifest)
 
@@ -223,7 +221,7 @@ class Optimizer:
             return chosen
         unmoved = propose(self._kernel, replace(goal, allow=goal.allow - {"constant", "texture"}))
         without = min(each.cost.seconds for each in (self._unchanged.candidate, *unmoved.candidates))
-        if chosen.on_split_data.seconds <= without * _NO_SLOWER:
+        if chosen.on_split_data.seconds <= without * TIE:
             return chosen
         text = "no buffer becomes a table or a texture, because with the launcher's work that is slower at this size"
         self._declined.append(Note("launch", self._kernel.span.line, text))

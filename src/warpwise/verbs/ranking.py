@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CHOSEN = "chosen"
 # Predictions that are closer than this are a tie.
-_TIE = 1.03
+TIE = 1.03
 _Identity = tuple[Cost, tuple[str, ...]]
 
 
@@ -110,10 +110,10 @@ def _identity(candidate: Candidate) -> _Identity:
 def _why_lost(candidate: Candidate, chosen: Candidate) -> str:
     ratio = candidate.cost.seconds / chosen.cost.seconds
     busier = candidate.cost.l1_cycles_as_written / max(chosen.cost.l1_cycles_as_written, 1)
-    if ratio > _TIE:
+    if ratio > TIE:
         return f"it is predicted to take {ratio:.2f}x as long"
-    if busier > _TIE:
+    if busier > TIE:
         return f"it takes {busier:.2f}x the L1 cycles, which are counted, while its time is only modelled"
-    if ratio * _TIE < 1 and candidate.rewritten.interface:
+    if ratio * TIE < 1 and candidate.rewritten.interface:
         return "what its launcher must do takes longer than it saves"
     return "it is predicted to gain too little over the one that is chosen"

@@ -14,7 +14,7 @@ from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.verbs.arguments import as_shape
 from warpwise.verbs.audit import Audit, KernelAudit, audit_kernel
 from warpwise.verbs.launch import LaunchOptions, require_known_arguments
-from warpwise.verbs.load import choose_kernels, load, named
+from warpwise.verbs.load import choose_kernels, load, named, require_macros
 from warpwise.verbs.progress import Progress, silently
 from warpwise.verbs.workers import Lost, attempt, in_workers, processors
 
@@ -79,6 +79,7 @@ def audit_many(
 def _require_sound(plan: Plan) -> None:
     """Once, and not for each kernel."""
     find_gpu(plan.gpu)
+    require_macros(plan.defines)
     if (block := plan.launch.get("block")) is not None:
         as_shape("block", block, MAX_BLOCK)
     if (grid := plan.launch.get("grid")) is not None:

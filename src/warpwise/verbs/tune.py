@@ -96,7 +96,7 @@ def tune(
 
     file, allowed = as_file(source, launch.get("args")), timeable(allow)
     kernel, output, device = only_kernel(file, launch.get("kernel")), Output(file, to), _timer(on)
-    require_known_arguments([kernel], [*(launch.get("args") or ()), *(name for pair in may_alias for name in pair)])
+    require_known_arguments([kernel], launch.get("args"), may_alias)
     wishes = Wishes(find_gpu(gpu) if gpu else model_of(device), allowed, may_alias, runs_as=device.language)
     optimizer, resolved = optimizer_for(file, kernel, launch, wishes, output, progress), resolve(kernel, launch)
     trial = Trial(device, kernel.descriptor, resolved.launch, arguments := dict[str, Any](resolved.launch.scalars))
