@@ -81,16 +81,17 @@ def example(name):
 
 
 @cache
-def rewritten(name, how):
+def rewritten(name, how, wide=True):
     """`how` is `plain`, `optimized`, `relaunched` or a pass."""
     case = example(name)
     if how in ("optimized", "relaunched"):
-        goal = replace(case.goal, allow=frozenset(["launch"] if how == "relaunched" else []))
+        goal = replace(case.goal, allow=frozenset(["launch"] if how == "relaunched" else []), wide_accesses=wide)
         return next((each.rewritten for each in propose(case.kernel, goal).candidates), Rewritten(case.kernel))
     return apply_passes(case.kernel, [] if how == "plain" else [how], case.goal)
 
 
 def compile_on(device, name, how):
-    case, done = example(name), rewritten(name, how)
+    case = example(name)
+    done = rewritten(name, how, wide=False) if device.language == "wgsl" else rewritten(name, how)
     original = case.kernel if done.interface else None
     return device.compile(done.kernel, done.interface, original, block=case.launch.block, fused=False)

@@ -102,7 +102,7 @@ def test_a_length_comes_from_the_indices_or_from_the_user():
 def test_the_cost_model_takes_a_table_only_where_a_warp_reads_one_address():
     def optimized(index):
         source = cuda(PARAMETERS, POLYNOMIAL % (64, index))
-        return warpwise.optimize(source, allow=["constant"], **LARGE).kernels[0]
+        return warpwise.optimize(source, allow=["constant"], shared_budget=0, **LARGE).kernels[0]
 
     together, apart = optimized("t"), optimized("(__float_as_int(x[i]) + t) & 63")
     assert named(together.descriptor, MemoryClass.CONSTANT) == ["taps"]

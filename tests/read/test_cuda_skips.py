@@ -117,7 +117,7 @@ def test_errors_in_host_code_do_no_harm():
 
 
 def test_a_very_long_expression():
-    assert "deeply" in skipped(with_body("out[0] = " + " + ".join(["n"] * 2000) + ";")).reason
+    assert "deeply" in skipped(with_body("out[0] = " + " + ".join(["n"] * 4900) + ";")).reason
 
 
 def test_a_macro_from_a_condition_that_clang_cannot_work_out():

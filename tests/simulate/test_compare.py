@@ -118,6 +118,33 @@ def test_alignment_may_not_be_assumed():
     assert compare(narrow, wide, LINE, strict=False).outcome == "equivalent"
 
 
+@pytest.mark.parametrize(
+    ("tested", "complaint"),
+    [(["in", "out"], "The same bits"), (["in"], "`out` only aligned"), (["out"], "`in` only aligned")],
+)
+def test_each_pointer_needs_its_own_test_of_alignment(tested, complaint):
+    copy = "out[2 * i] = in[2 * i]; out[2 * i + 1] = in[2 * i + 1];"
+    aligned = " && ".join(f"(size_t){name} % 8 == 0" for name in tested)
+    wide = f"if ({aligned}) ((float2*)out)[i] = ((const float2*)in)[i]; else {{ {copy} }}"
+    assert complaint in compare(*(on_a_line(f"if (i < n) {{ {body} }}") for body in (copy, wide)), LINE).reason
+
+
+def test_the_read_only_path_may_not_serve_what_the_launch_has_written():
+    def doubling(before, after):
+        return on_a_line(f"if (i < n) {{ out[i] = {before} + 1; out[i] = 2 * {after}; }}")
+
+    plain = doubling("out[i]", "out[i]")
+    assert compare(plain, doubling("__ldg(&out[i])", "out[i]"), LINE).outcome == "equivalent"
+    assert "read-only path" in compare(plain, doubling("out[i]", "__ldg(&out[i])"), LINE).reason
+
+
+def test_a_buffer_that_may_alias_an_output_cannot_be_promised_to_stay_the_same():
+    plain = on_a_line("if (i < n) { out[i] = in[i] + 1; out[i] += in[i]; }")
+    promised = plain.with_binding(replace(next(b for b in plain.bindings if b.name == "in"), restrict=True))
+    assert compare(plain, promised, LINE).outcome == "equivalent"
+    assert "read-only path" in compare(plain, promised, LINE, may_alias=[("in", "out")]).reason
+
+
 def test_buffers_that_may_alias_get_trials_of_their_own():
     reloading = on_a_line("if (i < n) { out[i] = in[i] + 1; out[i] += in[i]; }")
     keeping = on_a_line("if (i < n) { float v = in[i]; out[i] = v + 1 + v; }")

@@ -10,17 +10,10 @@ from warpwise.analysis.dependence import Dependence
 from warpwise.analysis.forms import Forms
 from warpwise.analysis.sample import Sample, sample
 from warpwise.hardware.counting import Space
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass, accessed_type
+from warpwise.ir.kernel import SPACES, KernelDescriptor, accessed_type
 from warpwise.ir.launch import Launch
 from warpwise.ir.ops import Access, Load, Loop, Op, Region
 from warpwise.ir.walk import accesses, regions
-
-_SPACES: dict[MemoryClass, Space] = {
-    MemoryClass.GLOBAL: "global",
-    MemoryClass.SHARED: "shared",
-    MemoryClass.CONSTANT: "constant",
-    MemoryClass.TEXTURE: "texture",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +68,7 @@ class Facts:
         return [
             Site(access, space, max(accessed_type(access).size, 1), self.loops_around[access])
             for access in accesses(self.kernel.body.ops)
-            if (space := _SPACES.get(self.kernel.binding(access.address.slot).memory_class))
+            if (space := SPACES.get(self.kernel.binding(access.address.slot).memory_class))
         ]
 
 

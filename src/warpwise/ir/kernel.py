@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 from functools import cached_property
+from typing import Literal
 
 from warpwise.ir.exprs import Expr, Var
 from warpwise.ir.ops import Access, Address, Region, Span, Store
@@ -19,6 +20,17 @@ class MemoryClass(StrEnum):
     CONSTANT = auto()
     TEXTURE = auto()
     SCRATCH = auto()  # an array that each thread has to itself
+
+
+# These start anew for each block or thread.
+LOCAL = (MemoryClass.SHARED, MemoryClass.SCRATCH)
+# Where requests are counted, by the names of `hardware.counting`.
+SPACES: dict[MemoryClass, Literal["global", "shared", "constant", "texture"]] = {
+    MemoryClass.GLOBAL: "global",
+    MemoryClass.SHARED: "shared",
+    MemoryClass.CONSTANT: "constant",
+    MemoryClass.TEXTURE: "texture",
+}
 
 
 class Visibility(StrEnum):
@@ -77,6 +89,10 @@ class BindingSlot:
     @property
     def size(self) -> int | None:
         return None if self.element_count is None else self.element_count * self.element_type.size
+
+
+def is_local(binding: BindingSlot) -> bool:
+    return binding.memory_class in LOCAL
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from msgspec import UNSET, Meta, UnsetType
 
 from warpwise.ir import build
 from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Expr
-from warpwise.ir.kernel import Dim3, MemoryClass, Visibility
+from warpwise.ir.kernel import Dim3, Visibility
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import AtomicKind
 from warpwise.ir.types import BOOL, I32, U32, Array, Foreign, Scalar, Type, Vector, array_of
@@ -17,7 +17,6 @@ from warpwise.ir.types import BOOL, I32, U32, Array, Foreign, Scalar, Type, Vect
 FIRST_SHARED_SLOT = 1 << 24
 SUBGROUP_SIZE = 32
 ALL_LANES = build.const(-1, U32)
-ON_CHIP = (MemoryClass.SHARED, MemoryClass.SCRATCH)
 _MOST_LANES = 64
 
 Word = Annotated[int, Meta(ge=0, lt=1 << 32)]

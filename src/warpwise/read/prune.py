@@ -2,47 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from warpwise.ir.exprs import Expr, Var, variables
-from warpwise.ir.ops import Exit, If, Let, Loop, Op, Region
-from warpwise.ir.walk import map_regions, operands, region_arguments, regions, results
+from warpwise.ir.exprs import Var, variables
+from warpwise.ir.liveness import Liveness, receivers
+from warpwise.ir.ops import If, Let, Loop, Op, Region
+from warpwise.ir.walk import map_regions, region_arguments, results
 
 
 def prune(body: Region) -> Region:
-    needs: defaultdict[Var | None, list[Expr]] = defaultdict(list)  # under None, what is needed in any case
-    _collect(body, (), (), needs)
-    live: set[Var] = set()
-    pending = needs[None]
-    while pending:
-        for var in set(variables(pending.pop())) - live:
-            live.add(var)
-            pending.extend(needs[var])
-    return _keep(body, (), (), live, set())
-
-
-def _receivers(region: Region, of_parent: Sequence[Var], of_loop: Sequence[Var]) -> Sequence[Var]:
-    return {Exit.YIELD: of_parent, Exit.RETURN: ()}.get(region.exit, of_loop)
-
-
-def _collect(
-    region: Region, of_parent: Sequence[Var], of_loop: Sequence[Var], needs: defaultdict[Var | None, list[Expr]]
-) -> None:
-    for op in region.ops:
-        if isinstance(op, Loop):
-            needs[None] += operands(replace(op, carried=()))
-            for carry in op.carried:
-                needs[carry.variable].append(carry.result)
-                needs[carry.result].append(carry.initial)
-        else:
-            needs[op.result if isinstance(op, Let) else None] += operands(op)
-        for inner in regions(op):
-            _collect(inner, results(op), results(op) if isinstance(op, Loop) else of_loop, needs)
-    for receiver, value in zip(_receivers(region, of_parent, of_loop), region.values, strict=True):
-        needs[receiver].append(value)
+    return _keep(body, (), (), Liveness(body, lambda op: not isinstance(op, Let)).variables, set())
 
 
 def _keep(region: Region, of_parent: Sequence[Var], of_loop: Sequence[Var], live: set[Var], gone: set[Var]) -> Region:
@@ -57,15 +28,16 @@ def _keep(region: Region, of_parent: Sequence[Var], of_loop: Sequence[Var], live
                 ops.append(kept)
         else:
             ops.append(op)
-    wanted = (receiver in live for receiver in _receivers(region, of_parent, of_loop))
+    wanted = (receiver in live for receiver in receivers(region, of_parent, of_loop))
     return Region(tuple(ops), tuple(compress(region.values, wanted)), region.exit)
 
 
 def _keep_in(op: If | Loop, of_loop: Sequence[Var], live: set[Var], gone: set[Var]) -> Op:
-    receivers = results(op)
     if isinstance(op, If):
         slim: Op = replace(op, results=tuple(result for result in op.results if result in live))
+        yields: Sequence[Var] = op.results
     else:
-        slim, of_loop = replace(op, carried=tuple(carry for carry in op.carried if carry.result in live)), receivers
-    gone |= {*receivers, *region_arguments(op)} - {*results(slim), *region_arguments(slim)}
-    return map_regions(slim, lambda inner: _keep(inner, receivers, of_loop, live, gone))
+        slim = replace(op, carried=tuple(carry for carry in op.carried if carry.variable in live))
+        yields = of_loop = [carry.variable for carry in op.carried]
+    gone |= {*results(op), *region_arguments(op)} - {*results(slim), *region_arguments(slim)}
+    return map_regions(slim, lambda inner: _keep(inner, yields, of_loop, live, gone))

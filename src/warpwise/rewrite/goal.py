@@ -16,7 +16,7 @@ from warpwise.rewrite.read_only import use_read_only_path
 # Enough to rank candidates, and eight times quicker than the audit's sample.
 SAMPLED_ROWS = 1024
 # A change must lower the score by this share, which is about what the model can tell apart.
-_WORTHWHILE = 0.03
+WORTHWHILE = 0.03
 # L1 cycles are counted, while time is only modelled. So they break ties: half as many are worth 4% of the time.
 _WEIGHT_OF_L1 = 0.06
 # Beyond this, a gain would rest wholly on loads that the compiler is expected to merge.
@@ -65,6 +65,6 @@ class Candidate:
     def score(self) -> float:
         return float(self.cost.seconds * (self.cost.l1_cycles_as_written + 1) ** _WEIGHT_OF_L1)
 
-    def beats(self, other: Candidate, by: float = _WORTHWHILE) -> bool:
+    def beats(self, other: Candidate, by: float = WORTHWHILE) -> bool:
         busier = self.cost.l1_cycles_as_written > other.cost.l1_cycles_as_written * _MOST_ADDED_L1
         return not busier and self.score < other.score * (1 - by)

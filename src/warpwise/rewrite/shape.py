@@ -7,7 +7,7 @@ from math import prod
 
 from warpwise.ir import build
 from warpwise.ir.exprs import BLOCK_DIMS, Expr
-from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
+from warpwise.ir.kernel import Dim3, KernelDescriptor, Origin, is_local
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Exit, If, Op, Region, Trap
 from warpwise.ir.walk import clone, expand, replace_uses
@@ -25,7 +25,7 @@ def fall_back_on_other_shapes(kernel: KernelDescriptor, block: Dim3, original: K
     moved = {}
     for binding in original.bindings:
         if binding.origin is Origin.KERNEL and binding not in kernel.bindings:
-            assert binding.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH)
+            assert is_local(binding)
             moved[binding.slot] = max(kernel.free_slot(), original.free_slot())
             kernel = kernel.with_binding(replace(binding, slot=moved[binding.slot], name=f"plain_{binding.name}"))
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Literal
 
-from warpwise.ir.kernel import KernelDescriptor, Origin
+from warpwise.ir.kernel import KernelDescriptor, Origin, is_local
 from warpwise.ir.launch import Launch
 from warpwise.simulate.contents import Filling
 from warpwise.simulate.coverage import Coverage
 from warpwise.simulate.differences import Differences
 from warpwise.simulate.faults import Fault, FaultKind
-from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.program import Program
 from warpwise.simulate.run import Progress, Run, execute
 from warpwise.simulate.setting import Setting
 from warpwise.simulate.trials import Planner, Trial, sample_blocks
@@ -116,6 +116,7 @@ class _Comparison:
         self._spent = self._tried = self._passed = 0
         self._slowdown = _FIRST_SLOWDOWN if relaunch else 1
         self._pioneers: list[Trial] = []  # each was the first to reach some access
+        self._first_wide: dict[str, Trial] = {}  # by buffer, the trial that was the first to access it widely
         self._dropped: list[Fault] = []
         self._remarks: dict[str, str] = {}
 
@@ -135,6 +136,10 @@ class _Comparison:
             if self._spent > limit or (self._passed and not self._coverage.unreached()):
                 break
             if failure := self._try(trial):
+                return failure
+        # With all buffers unaligned, the test of one hides a missing test of another.
+        for name, trial in [*self._first_wide.items()] if self._other.skews else ():
+            if failure := self._try(replace(trial, unaligned=(name,))):
                 return failure
         # Chance seldom brings a rare branch and a special value together. The last pioneers took the rarest.
         limit = self._spent + _SEARCH_BUDGET
@@ -224,6 +229,8 @@ class _Comparison:
         self._passed += 1
         if self._coverage.add(before, after):
             self._pioneers.append(trial)
+            for name in self._other.widely_accessed(after.reached):
+                self._first_wide.setdefault(name, trial)
         return None
 
     def _object(self, reason: str, excuse: str | None) -> Verdict | None:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from warpwise.hardware.counting import WORD
 from warpwise.ir.arithmetic import Value
-from warpwise.ir.kernel import MemoryClass, Semantics
+from warpwise.ir.kernel import MemoryClass, Semantics, is_local
 from warpwise.ir.ops import AsyncCopy, Store
 from warpwise.simulate.batch import Integers, Mask, Threads
 from warpwise.simulate.faults import FaultKind, Stop
 from warpwise.simulate.frame import Frame
 from warpwise.simulate.memory import Memory, View
-from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.program import Program
 from warpwise.simulate.races import Use
 
-_WORD = 4
 _MOST_CELLS = 1 << 24
 
 
@@ -122,7 +122,7 @@ class Copies:
     def _in_cells(self, spans: Integers, source: View, destination: View, threads: Threads) -> Integers:
         cell_size = source.allocation.storage.cell_size
         if self._program.kernel.semantics is Semantics.VYRE:
-            spans = (spans + np.array([[0], [0], [_WORD - 1]])) // _WORD * _WORD
+            spans = (spans + np.array([[0], [0], [WORD - 1]])) // WORD * WORD
         if (off := (spans % cell_size).sum(axis=0) > 0).any():
             clause = f"{threads.first(off)} has an offset or a size that is no multiple of {cell_size} bytes"
             raise Stop(FaultKind.MISALIGNED, clause)

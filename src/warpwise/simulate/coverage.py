@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 
 from warpwise.ir.exprs import Apply, Call, Const, Expr, Length, Skew, Var, nodes
+from warpwise.ir.kernel import is_local
 from warpwise.ir.ops import Access, AsyncCopy, If, Load, Op, Region
 from warpwise.ir.walk import operands, regions
-from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.program import Program
 from warpwise.simulate.run import Run
 
 

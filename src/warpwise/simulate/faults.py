@@ -12,7 +12,7 @@ class FaultKind(StrEnum):
     RACE = auto()
     STRAY = auto()
     MISALIGNED = auto()
-    UNDEFINED_VALUE = auto()  # of unwritten memory, or shuffled from an absent lane
+    UNDEFINED_VALUE = auto()  # of unwritten memory, from a stale cache, or shuffled from an absent lane
     UNFINISHED_COPY = auto()
     DIVERGENT_BARRIER = auto()
     DIVISION_BY_ZERO = auto()

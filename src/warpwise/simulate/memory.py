@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Semantics
+from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, Semantics, Visibility, is_local
 from warpwise.ir.launch import Launch
-from warpwise.ir.ops import Op
+from warpwise.ir.ops import Load, Op
 from warpwise.simulate.batch import Batch, Integers, Mask, Threads
 from warpwise.simulate.contents import Contents
 from warpwise.simulate.faults import FaultKind, Stop, on_line
-from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.program import Program
 from warpwise.simulate.races import History, Use
 from warpwise.simulate.setting import Setting
 from warpwise.simulate.storage import LocalStorage, PagedStorage, Storage
@@ -112,6 +112,11 @@ class Memory:
         if allocation.history:
             self.check_race(op, view, cells, positions, threads, use)
         if type(storage) is PagedStorage:
+            is_cached = allocation.history and _takes_read_only_path(op, view.binding)
+            if is_cached and (stale := storage.column("written", bool)[positions]).any():
+                access = f"{threads.first(stale)} reads {view.name_cell(cells[np.argmax(stale)])}"
+                clause = f"{access} through the read-only path, which may miss what this launch has written there"
+                self._report(Stop(FaultKind.UNDEFINED_VALUE, clause).at(op))
             if use is not Use.WRITE:
                 storage.column("read", bool)[positions] = True
             if use is not Use.READ:
@@ -178,7 +183,7 @@ class Memory:
         return ADDRESS_SPACE if self._semantics.out_of_range_faults else max(binding.element_type.size, 1) << 31
 
     def _skew(self, binding: BindingSlot) -> int:
-        if not self._setting.unaligned or binding.origin is not Origin.PARAMETER or is_local(binding):
+        if binding.name not in self._setting.unaligned or binding.origin is not Origin.PARAMETER or is_local(binding):
             return 0
         return binding.align or self._setting.element_types.get(binding.name, binding.element_type).align
 
@@ -191,3 +196,8 @@ class Memory:
             given = np.frombuffer(binding.initial, np.uint8)
         element_type = self._setting.element_types.get(name, binding.element_type)
         return Contents(name, element_type, self._setting.seed, self._setting.filling, given)
+
+
+def _takes_read_only_path(op: Op, binding: BindingSlot) -> bool:
+    is_promised = binding.restrict and binding.visibility is Visibility.READ_ONLY
+    return isinstance(op, Load) and (op.read_only_path or is_promised)

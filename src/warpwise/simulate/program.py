@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Container, Iterator
 from functools import cached_property
 from math import gcd
 
 from warpwise.ir.effects import effects, escapes_from
 from warpwise.ir.exprs import Call, Expr, Length, Skew, Var, nodes
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, accessed_type
+from warpwise.ir.kernel import KernelDescriptor, Origin, accessed_type, is_local
 from warpwise.ir.ops import Access, AsyncCopy, If, Let, Load, Op, Region
 from warpwise.ir.types import Vector
-from warpwise.ir.walk import operands, regions, uses, walk
+from warpwise.ir.walk import expressions, operands, regions, uses, walk
 from warpwise.simulate.contents import leaves, without_arrays
 from warpwise.simulate.expressions import Evaluator, evaluator
 from warpwise.simulate.influence import Influence
 
 # Work is counted in steps. One is what an operator takes on a few lanes.
 _STEPS_PER_OP = 12
-
-
-def is_local(binding: BindingSlot) -> bool:
-    """Whether it starts anew for each block or thread."""
-    return binding.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH)
 
 
 class Program:
@@ -32,8 +28,7 @@ class Program:
         self.written = effects(kernel.body.ops).writes
         self.layouts = {op: kernel.layout(op.address) for op in self.ops if isinstance(op, Access)}
         every_region = [kernel.body, *(region for op in self.ops for region in regions(op))]
-        self.exprs = [expr for op in self.ops for expr in operands(op)]
-        self.exprs += [value for region in every_region for value in region.values]
+        self.exprs = list(expressions(kernel.body))
         # These two are keyed by identity, since hashing a tree would take longer than running it.
         self.evaluators: dict[int, Evaluator] = {id(expr): evaluator(expr, kernel.semantics) for expr in self.exprs}
         self.steps = {id(region): _steps(region) for region in every_region}
@@ -58,6 +53,17 @@ class Program:
             for op in self.ops
             if isinstance(op, If) and not escapes_from(op) and all(map(self._only_computes, walk([op])))
         }
+
+    def widely_accessed(self, ops: Container[Op]) -> Iterator[str]:
+        """The parameters of which one of these ops needs more alignment than their elements have."""
+        for op in (op for op in self.layouts if op in ops):
+            binding = self.kernel.binding(op.address.slot)
+            if (
+                op in ops
+                and binding.origin is Origin.PARAMETER
+                and accessed_type(op).align > binding.element_type.align
+            ):
+                yield binding.name
 
     def _only_computes(self, op: Op) -> bool:
         return isinstance(op, If | Let) or (isinstance(op, Load) and is_local(self.kernel.binding(op.address.slot)))

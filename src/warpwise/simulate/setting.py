@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from warpwise.ir.types import Type
@@ -20,5 +20,5 @@ class Setting:
     patience: int | None = None  # the steps after which loops are cut short, to get to what follows them
     stop_at_race: bool = True
     aliases: Mapping[str, str] = field(default_factory=dict)  # a buffer, and the one whose memory it shares
-    unaligned: bool = False  # pointer parameters are aligned only as far as their type demands
+    unaligned: Collection[str] = ()  # the pointer parameters that are aligned only as far as their type demands
     element_types: Mapping[str, Type] = field(default_factory=dict)  # to make up contents by, if not the kernel's

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpwise.hardware import counting
 from warpwise.ir.arithmetic import DTYPES, Value
-from warpwise.ir.kernel import MemoryClass, accessed_type
+from warpwise.ir.kernel import SPACES, accessed_type, is_local
 from warpwise.ir.ops import Access, Atomic, Load, Store
 from warpwise.ir.types import Foreign, Scalar, Type, Vector
 from warpwise.simulate.atomics import apply_atomics
@@ -18,18 +17,11 @@ from warpwise.simulate.copies import Copies
 from warpwise.simulate.faults import FaultKind, Stop
 from warpwise.simulate.frame import Frame, Lanes
 from warpwise.simulate.memory import ADDRESS_SPACE, Memory
-from warpwise.simulate.program import Program, is_local
+from warpwise.simulate.program import Program
 from warpwise.simulate.races import Use
 from warpwise.simulate.storage import PagedStorage
 from warpwise.simulate.tally import Tally
 from warpwise.simulate.values import DEFINED, Doubtful, bare, doubt, source_of
-
-_SPACES: dict[MemoryClass, counting.Space] = {
-    MemoryClass.GLOBAL: "global",
-    MemoryClass.SHARED: "shared",
-    MemoryClass.CONSTANT: "constant",
-    MemoryClass.TEXTURE: "texture",
-}
 
 
 def lane_dtype(type: Type) -> np.dtype[Any]:
@@ -62,7 +54,7 @@ class Site:
         self._is_local = is_local(view.binding)
         self._tracks_unwritten = self._is_local and memory.tracks_unwritten
         self._is_plain_table = not (view.allocation.history or self._may_be_misaligned) and self._span == 1
-        space = _SPACES.get(view.binding.memory_class)
+        space = SPACES.get(view.binding.memory_class)
         self.tally = Tally(space, self._type, self._use is Use.READ) if count and space else None
 
     def load(self, frame: Frame) -> Value:

@@ -9,6 +9,7 @@ from itertools import count
 from math import isqrt, lcm, prod
 from random import Random
 
+from warpwise.hardware.gpus import MAX_THREADS_PER_BLOCK
 from warpwise.ir.kernel import Dim3
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.simulate.contents import Filling
@@ -21,7 +22,6 @@ _MOST_LANES_IF_LARGE = 1 << 16
 # Multiples of 4, as wide accesses need, and of no tile's size.
 _LARGE_ROW, _LARGE_SIDE = 1284, 164
 _LONG_LOOP = 100
-_LARGEST_BLOCK = 1024
 _SHORT_TRIPS = (5, 3, 7, 2)
 
 
@@ -50,7 +50,7 @@ class Trial:
     filling: Filling = Filling.SMALL
     blocks: tuple[int, ...] | None = None  # None for all
     aliases: Mapping[str, str] = field(default_factory=dict)
-    unaligned: bool = False
+    unaligned: tuple[str, ...] = ()
     is_large: bool = False  # it may take far more work than the others
 
     def __str__(self) -> str:
@@ -61,7 +61,10 @@ class Trial:
         )
         parts = [f"{name}={value}" for name, value in launch.scalars.items()]
         parts += [f"`{name}` and `{home}` one buffer" for name, home in self.aliases.items()]
-        parts += ["buffers that are only aligned to their elements"] * self.unaligned
+        if len(self.unaligned) == 1:
+            parts.append(f"`{self.unaligned[0]}` only aligned to its elements")
+        elif self.unaligned:
+            parts.append("buffers that are only aligned to their elements")
         return ", ".join([*parts, f"grid {grid} and block {block}"])
 
 
@@ -78,6 +81,7 @@ class Planner:
         self._constants = [*self._roles.constants, *compared_constants(other), 0, 1]
         self._tested = tested_values(original)
         self._random = Random(0)
+        self._buffers = tuple(dict.fromkeys(b.name for program in (original, other) for b in program.kernel.bindings))
         self._large_side = _LARGE_SIDE if len(self._roles.axes) > 1 else _LARGE_ROW
         self._turns = count()
         self._shapes = [] if original.kernel.workgroup_size else _other_shapes(launch.block)
@@ -95,7 +99,7 @@ class Planner:
         yield self._real_launch()
         for shape in self._shapes[:1]:
             yield self._trial(Fit.RAGGED, 5, block=shape)
-        yield replace(self._trial(Fit.EXACT, 8, Rest.ROOMY, Filling.ASCENDING), unaligned=True)
+        yield replace(self._trial(Fit.EXACT, 8, Rest.ROOMY, Filling.ASCENDING), unaligned=self._buffers)
         for first, second in self._may_alias:
             for fit in (Fit.SINGLE, Fit.TINY, Fit.RAGGED):
                 yield replace(self._trial(fit, 5), aliases={second: first})
@@ -264,4 +268,4 @@ class Planner:
 def _other_shapes(block: Dim3) -> list[Dim3]:
     x, y, z = block
     shapes = [(x // 2, y, z), (2 * x, y, z), (x, y // 2, z), (x, 2 * y, z) if y > 1 else block, (x, y, z // 2)]
-    return [shape for shape in shapes if shape != block and 0 < prod(shape) <= _LARGEST_BLOCK]
+    return [shape for shape in shapes if shape != block and 0 < prod(shape) <= MAX_THREADS_PER_BLOCK]

@@ -12,7 +12,7 @@ from warpwise.analysis.polynomial import Polynomial
 from warpwise.hardware.gpus import MAX_GRID, MAX_THREADS_PER_BLOCK
 from warpwise.ir import build
 from warpwise.ir.exprs import BLOCK_IDS, THREAD_IDS, Expr, Length, Var, nodes, transform
-from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass
+from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, is_local
 from warpwise.ir.launch import Buffer, Launch
 from warpwise.ir.ops import Access
 from warpwise.ir.types import U32, Array
@@ -68,7 +68,7 @@ class Guesser:
         self._conditions: dict[Access, list[Expr]] = {
             access: [*path.guards, *(part for loop in path.loops for part in build.conjuncts(loop.condition))]
             for access, path in paths(self._kernel.body.ops)
-            if kernel.binding(access.address.slot).memory_class not in (MemoryClass.SHARED, MemoryClass.SCRATCH)
+            if not is_local(kernel.binding(access.address.slot))
         }
 
     def _margins(self, forms: Forms, access: Access) -> Iterator[Polynomial]:

@@ -10,7 +10,7 @@ from typing import TypedDict
 from warpwise.errors import WarpwiseError
 from warpwise.hardware.gpus import MAX_BLOCK, MAX_GRID, MAX_THREADS_PER_BLOCK
 from warpwise.ir.build import const, scalar_type
-from warpwise.ir.kernel import Dim3, KernelDescriptor, MemoryClass, Origin
+from warpwise.ir.kernel import Dim3, KernelDescriptor, Origin, is_local
 from warpwise.ir.launch import Launch
 from warpwise.ir.types import Scalar
 from warpwise.read.source import FoundLaunch, SourceKernel
@@ -133,8 +133,7 @@ def _as_type(value: int | float, type: Scalar) -> int | float:
 
 
 def _takes(kernel: KernelDescriptor) -> list[str]:
-    private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
-    buffers = [b.name for b in kernel.bindings if b.origin is not Origin.KERNEL and b.memory_class not in private]
+    buffers = [b.name for b in kernel.bindings if b.origin is not Origin.KERNEL and not is_local(b)]
     return buffers + [scalar.name or "" for scalar in kernel.scalars]
 
 

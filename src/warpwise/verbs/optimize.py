@@ -14,7 +14,7 @@ from warpwise.ir.exprs import Skew, nodes
 from warpwise.ir.kernel import KernelDescriptor
 from warpwise.ir.ops import AsyncWait
 from warpwise.ir.verify import InvalidKernel, verify
-from warpwise.ir.walk import operands, walk
+from warpwise.ir.walk import expressions, walk
 from warpwise.read.source import Skipped, SourceFile, SourceKernel
 from warpwise.rewrite.goal import Candidate, Goal
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
@@ -300,7 +300,7 @@ class Optimizer:
             raise Declined(self._source.unplaceable)
         if effects(self._kernel.body.ops).unknown:
             raise Declined("it has an op whose meaning is not known, so no rewrite could be checked")
-        if any(isinstance(n, Skew) for op in walk(self._kernel.body.ops) for e in operands(op) for n in nodes(e)):
+        if any(isinstance(node, Skew) for expr in expressions(self._kernel.body) for node in nodes(expr)):
             raise Declined("it tests how a pointer is aligned, which a rewrite could change")
         if fault := find_fault(self._kernel, self._goal.launch):
             raise Declined(f"it has a fault as it stands. {fault.message.removesuffix('.')}")

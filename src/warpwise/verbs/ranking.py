@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from warpwise.analysis.cost import Cost
 from warpwise.errors import WarpwiseError
-from warpwise.rewrite.goal import Candidate, Goal
+from warpwise.rewrite.goal import WORTHWHILE, Candidate, Goal
 from warpwise.rewrite.outcome import Rewritten
 from warpwise.rewrite.read_only import use_read_only_path
 from warpwise.verbs.prediction import Prediction
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 CHOSEN = "chosen"
 # Predictions that are closer than this are a tie.
-TIE = 1.03
+TIE = 1 + WORTHWHILE
 _Identity = tuple[Cost, tuple[str, ...]]
 
 

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from numpy.typing import NDArray
 
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.ir.kernel import KernelDescriptor, is_local
 from warpwise.ir.launch import Buffer
 from warpwise.ir.ops import Region
 from warpwise.verbs.launch import LaunchOptions, ResolvedLaunch, UsedLaunch, require_known_arguments, resolve
@@ -67,8 +67,8 @@ def _on_device(name: str, kernel: KernelDescriptor, resolved: ResolvedLaunch, pr
 
 def starting_buffers(kernel: KernelDescriptor, resolved: ResolvedLaunch, progress: Progress) -> Ran:
     """As they are before the launch, unless a fault shows on the way to their sizes."""
-    launch, private = resolved.launch, (MemoryClass.SHARED, MemoryClass.SCRATCH)
-    if any(b.size is None and b.memory_class not in private and b.name not in launch.buffers for b in kernel.bindings):
+    launch = resolved.launch
+    if any(b.size is None and not is_local(b) and b.name not in launch.buffers for b in kernel.bindings):
         # Only a simulated run can tell how far the kernel reaches.
         if not (simulated := _simulated(kernel, resolved, progress)).finished:
             return simulated

@@ -8,7 +8,7 @@ from functools import reduce
 from warpwise.analysis.forms import Forms
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Call, Const, Expr, Length, Var, transform
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Semantics, accessed_type
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Semantics, accessed_type, is_local
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Address, Atomic, Barrier, If, Load, Op, Region, Store
 from warpwise.ir.types import I32, I64, U32, U64, Type, innermost
@@ -79,7 +79,7 @@ def _when(condition: Expr, then: list[Op], *otherwise: Op) -> list[Op]:
 
 
 def _cleared(kernel: KernelDescriptor, binding: BindingSlot) -> list[Op]:
-    if binding.memory_class not in (MemoryClass.SHARED, MemoryClass.SCRATCH):
+    if not is_local(binding):
         return []
     counter, count = Var(U32, "item"), _times(_length(binding), sharing.items_per_element(binding))
     item = sharing.item_address(binding, counter)

@@ -10,10 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.liveness import receivers
 from warpwise.ir.ops import Exit, For, If, Let, Loop, Region
 from warpwise.ir.walk import defined_in, results, walk
 from warpwise.write.nesting import Nesting
-from warpwise.write.unused import receivers
 
 
 class Homes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from warpwise.errors import Unsupported
 from warpwise.ir.exprs import Const, Function, Var
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin, Visibility
+from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin, Visibility, is_local
 from warpwise.ir.source import Comment
 from warpwise.ir.types import I32, Array, Struct
 from warpwise.write.body import BodyPrinter
@@ -119,7 +119,7 @@ class KernelPrinter:
         name = self._symbols.buffers[item.slot]
         if item.memory_class is MemoryClass.TEXTURE:
             return f"{self.dialect.texture_type} {name}"
-        if item.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH):
+        if is_local(item):
             raise Unsupported(f"`{item.name}` is in {item.memory_class} memory, and so cannot be a parameter")
         pointer = f"* {self.dialect.restrict} {name}" if item.restrict else f"* {name}"
         if isinstance(item.element_type, Array):
@@ -195,7 +195,7 @@ class KernelPrinter:
 
     def _variable(self, binding: BindingSlot) -> str:
         unsized = binding.element_count is None
-        in_kernel = binding.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH)
+        in_kernel = is_local(binding)
         if (
             binding.memory_class is MemoryClass.TEXTURE
             or (unsized and binding.memory_class is not MemoryClass.SHARED)

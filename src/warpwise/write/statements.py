@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from warpwise.ir import build
 from warpwise.ir.exprs import Expr, Var
+from warpwise.ir.liveness import receivers
 from warpwise.ir.ops import Exit, For, If, Let, Loop, Op, Region
 from warpwise.ir.walk import results
 from warpwise.write.homes import Homes
 from warpwise.write.nesting import Nesting
-from warpwise.write.unused import receivers
 
 
 @dataclass(eq=False, kw_only=True)

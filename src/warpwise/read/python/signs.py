@@ -12,6 +12,7 @@ from functools import partial
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.ir import build
 from warpwise.ir.exprs import Apply, Call, Expr, Var, transform
+from warpwise.ir.liveness import receivers
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Exit, For, If, Let, Loop, Op, Region
 from warpwise.ir.types import I32, I64
@@ -43,14 +44,14 @@ class _Walker:
         self._ranges.lowest |= dict.fromkeys(sizes, 0)
 
     def region(
-        self, region: Region, facts: Facts, receivers: Sequence[Var], carried: Sequence[Var]
+        self, region: Region, facts: Facts, yields: Sequence[Var], carried: Sequence[Var]
     ) -> tuple[Region, Facts]:
         ops = []
         for op in region.ops:
             op, facts = self._op(op, facts, carried)
             ops.append(op)
         values = tuple(self._simplified(facts, value) for value in region.values)
-        self._hand(receivers if region.exit is Exit.YIELD else carried, values, facts)
+        self._hand(receivers(region, yields, carried), values, facts)
         return Region(tuple(ops), values, region.exit), facts
 
     def _op(self, op: Op, facts: Facts, carried: Sequence[Var]) -> tuple[Op, Facts]:
@@ -98,8 +99,8 @@ class _Walker:
             if var not in self.negative:
                 self._ranges.lowest[var] = 0
 
-    def _hand(self, receivers: Sequence[Var], values: Sequence[Expr], facts: Facts) -> None:
-        for receiver, value in zip(receivers, values, strict=False):  # a return hands on nothing
+    def _hand(self, targets: Sequence[Var], values: Sequence[Expr], facts: Facts) -> None:
+        for receiver, value in zip(targets, values, strict=True):
             if build.scalar_type(value).is_integer and self._ranges.low(value, facts) < 0:
                 self.negative.add(receiver)
 

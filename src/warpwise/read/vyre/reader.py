@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from warpwise.errors import WarpwiseError
-from warpwise.ir.kernel import BindingSlot, KernelDescriptor, MemoryClass, Origin, Semantics
+from warpwise.ir.kernel import LOCAL, BindingSlot, KernelDescriptor, MemoryClass, Origin, Semantics
 from warpwise.ir.ops import Span
-from warpwise.ir.vyre_format import ON_CHIP, VISIBILITIES, Binding, compact, element_type, implied_spelling
+from warpwise.ir.vyre_format import VISIBILITIES, Binding, compact, element_type, implied_spelling
 from warpwise.read.source import SourceFile, SourceKernel
 from warpwise.read.vyre.decode import Flaw, decode
 from warpwise.read.vyre.lower import lower
@@ -77,7 +77,7 @@ def _binding(binding: Binding, name: str) -> BindingSlot:
         binding.element_count,
         memory,
         VISIBILITIES[binding.visibility],
-        Origin.KERNEL if memory in ON_CHIP else Origin.PARAMETER,
+        Origin.KERNEL if memory in LOCAL else Origin.PARAMETER,
         vyre_class=binding.memory_class if spelled_global and not implied else None,
         vyre_type=None if binding.element_type == implied_spelling(type) else compact(binding.element_type),
     )

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 
 from warpwise.ir.exprs import Apply, Expr, Var, substitute, variables
+from warpwise.ir.liveness import Liveness
 from warpwise.ir.ops import For, If, Let, Op, Opaque, Region
-from warpwise.ir.walk import expand, map_operands, map_regions, operands, regions, uses, walk
+from warpwise.ir.walk import expand, map_operands, map_regions, uses
 
 # Much of the compiler recurses over expressions, so a long chain is cut into pieces.
 _DEEPEST_EXPRESSION = 12
@@ -15,35 +16,9 @@ _DEEPEST_EXPRESSION = 12
 
 def tidy(body: Region, pinned: set[Var], joining: set[Var]) -> Region:
     """`pinned` values stay `Let`s. `joining` ones are conversions that go if their carrier does."""
-    live = _live(body, joining)
+    live = Liveness(body, lambda op: not (isinstance(op, Opaque) and joining.intersection(op.results))).variables
     body = expand(body, lambda op: _pruned(op, live, joining))
     return _folded(body, {var for var, count in Counter(uses(body)).items() if count == 1} - pinned)
-
-
-def _live(body: Region, joining: set[Var]) -> set[Var]:
-    needed: list[Expr] = []
-    sources: defaultdict[Var, list[Expr]] = defaultdict(list)  # what a variable needs if it is needed itself
-    for op in walk(body.ops):
-        if isinstance(op, If):
-            needed.append(op.condition)
-            for region in regions(op):
-                for result, value in zip(op.results, region.values, strict=False):
-                    sources[result].append(value)
-        elif isinstance(op, For):
-            needed += [op.start, op.condition]
-            for at, carry in enumerate(op.carried):
-                sources[carry.result].append(carry.variable)
-                sources[carry.variable] += [carry.initial, *op.body.values[at : at + 1]]
-        elif isinstance(op, Opaque) and joining.intersection(op.results):
-            sources[op.results[0]] += op.operands
-        else:
-            needed += operands(op)
-    live: set[Var] = set()
-    while needed:
-        for var in variables(needed.pop()):
-            live.add(var)
-            needed += sources.pop(var, ())
-    return live
 
 
 def _pruned(op: Op, live: set[Var], joining: set[Var]) -> list[Op]:

@@ -14,7 +14,16 @@ from warpwise.ir import build
 from warpwise.ir.effects import effects
 from warpwise.ir.exprs import Apply, Expr, Length, Var, transform
 from warpwise.ir.interface import Component, Interface, Split
-from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin, Semantics, accessed_type
+from warpwise.ir.kernel import (
+    BindingSlot,
+    Dim3,
+    KernelDescriptor,
+    MemoryClass,
+    Origin,
+    Semantics,
+    accessed_type,
+    is_local,
+)
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import Access, Address, AsyncCopy, Let, Load, Op, Store
 from warpwise.ir.types import I64, LANE_NAMES, Array, Scalar, Struct, Type, Vector
@@ -139,9 +148,8 @@ def _numbers(type: Type, path: str = "", offset: int = 0) -> Iterator[tuple[str,
 
 def _free_slots(kernel: KernelDescriptor, count: int) -> int:
     """The first of that many neighbouring slots: after the highest that the host binds, or else in a gap."""
-    private = (MemoryClass.SHARED, MemoryClass.SCRATCH)
     taken = {binding.slot for binding in kernel.bindings}
-    after = max(binding.slot for binding in kernel.bindings if binding.memory_class not in private) + 1
+    after = max(binding.slot for binding in kernel.bindings if not is_local(binding)) + 1
     for first in chain(range(after, _SLOTS - count + 1), range(min(after, _SLOTS - count + 1))):
         if taken.isdisjoint(range(first, first + count)):
             return first

@@ -9,7 +9,7 @@ from warpwise.errors import Unsupported
 from warpwise.ir import build
 from warpwise.ir.effects import effects
 from warpwise.ir.exprs import Apply, Call, Expr, Var, nodes
-from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin
+from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin, is_local
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import (
     Address,
@@ -77,7 +77,7 @@ def _require_known(op: Op, dialect: Dialect) -> None:
 
 def _passed(binding: BindingSlot) -> BindingSlot:
     """The host provides the file's variables too."""
-    if binding.memory_class in (MemoryClass.SHARED, MemoryClass.SCRATCH):
+    if is_local(binding):
         return replace(binding, origin=Origin.KERNEL, bare=False, initial=None)
     return replace(binding, origin=Origin.PARAMETER, bare=False, initial=None)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from warpwise.errors import Unsupported
 from warpwise.ir import vyre_format as vyre
-from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin
+from warpwise.ir.kernel import BindingSlot, MemoryClass, Origin, is_local
 from warpwise.ir.text import describe_type
 from warpwise.ir.types import BOOL, U8, Scalar
 
@@ -25,14 +25,14 @@ def own_spelling(binding: BindingSlot) -> vyre.Spelling:
 class Bindings:
     def __init__(self, bindings: tuple[BindingSlot, ...]) -> None:
         self.by_slot = {binding.slot: binding for binding in bindings}
-        self.numbers = {b.slot: b.slot for b in bindings if (b.slot >= vyre.FIRST_SHARED_SLOT) == _is_on_chip(b)}
+        self.numbers = {b.slot: b.slot for b in bindings if (b.slot >= vyre.FIRST_SHARED_SLOT) == is_local(b)}
         self.converters: dict[Scalar, int] = {}
         for binding in bindings:
             self.number(binding)
 
     def number(self, binding: BindingSlot) -> None:
         if binding.slot not in self.numbers:
-            taken, first = set(self.numbers.values()), vyre.FIRST_SHARED_SLOT if _is_on_chip(binding) else 0
+            taken, first = set(self.numbers.values()), vyre.FIRST_SHARED_SLOT if is_local(binding) else 0
             self.numbers[binding.slot] = next(number for number in count(first) if number not in taken)
 
     def converter(self, type: Scalar) -> int:
@@ -82,11 +82,7 @@ class Bindings:
         )
 
 
-def _is_on_chip(binding: BindingSlot) -> bool:
-    return binding.memory_class in vyre.ON_CHIP
-
-
 def _class_name(binding: BindingSlot) -> str:
-    if _is_on_chip(binding):
+    if is_local(binding):
         return binding.memory_class.title()
     return binding.vyre_class or ("Constant" if binding.memory_class is MemoryClass.CONSTANT else "Global")

@@ -13,7 +13,7 @@ from warpwise.ir import vyre_format as vyre
 from warpwise.ir.build import binary
 from warpwise.ir.effects import may_fault
 from warpwise.ir.exprs import Apply, Const, Expr, Var
-from warpwise.ir.kernel import Dim3
+from warpwise.ir.kernel import Dim3, is_local
 from warpwise.ir.operators import Operator
 from warpwise.ir.ops import AtomicKind, Exit, Op, Region, ShuffleKind, VoteKind
 from warpwise.ir.types import BOOL, I32, U32, Scalar, Type
@@ -127,7 +127,7 @@ class BodyWriter(ValueWriter):
         self.known[op.result] = old if type is U32 else self.cast(old, I32)
 
     def copy(self, op: ops.AsyncCopy) -> None:
-        inward = self.bindings.by_slot[op.destination].memory_class in vyre.ON_CHIP
+        inward = is_local(self.bindings.by_slot[op.destination])
         is_load = build.is_const(op.destination_offset, 0) and (inward or not build.is_const(op.source_offset, 0))
         name, offset = ("AsyncLoad", op.source_offset) if is_load else ("AsyncStore", op.destination_offset)
         slots = self.bindings.numbers[op.source], self.bindings.numbers[op.destination]
