@@ -79,3 +79,17 @@ def test_a_pass_that_changes_nothing_claims_no_change(name):
         )
     )
     assert apply_passes(case.kernel, [name], case.goal).changes == ()
+
+
+@pytest.mark.parametrize(("step", "is_tiled"), [(200_000, True), (5_000_000, False)])
+def test_the_end_of_a_strip_does_not_overflow(step, is_tiled):
+    case = subject(f"float s = x; for (int j = 0; j < n; j += {step}) s += a[j]; out[x] = s;", n=1_990_000_000)
+    rewritten = apply_passes(case.kernel, ["tile"], case.goal)
+    assert bool(rewritten.changes) == is_tiled
+    assert is_tiled or "overflow" in rewritten.declined[0].text
+
+
+def test_an_edge_is_not_tested_where_the_original_never_gets_and_it_overflows():
+    body = "float s = 0; for (int r = 0; r < 4; r++) if (r * k < 1) if (x + r * %d < n) s += a[x]; out[x] = s;"
+    assert ("interior", None) in changes(subject(body % 8), "fast paths")
+    assert ("interior", None) not in changes(subject(body % 1_000_000_000), "fast paths")

@@ -21,7 +21,7 @@ from warpwise.ir.ops import Exit, For, If, Let, Loop, Op, Region
 from warpwise.ir.walk import clone, defined_in, map_regions, results, walk
 from warpwise.rewrite.fold import fold
 from warpwise.rewrite.outcome import Note, Rewritten
-from warpwise.rewrite.staging.scopes import is_short
+from warpwise.rewrite.staging.scopes import LONGEST_STEP, is_short
 from warpwise.rewrite.vectors import moved_wide, plan_widening, starts_aligned, widen
 
 
@@ -128,6 +128,9 @@ class _Nest:
         for loop in reversed(loops):
             shape, direction, trips = counted(loop), forms.direction(margin, loop), forms.trips(loop)
             if shape is None or direction is None or trips is None:
+                return None
+            # An earlier test may keep the original from the worst iteration, and so from overflowing there.
+            if (slope := forms.slope(margin, loop)) and -forms.range(slope)[0] > LONGEST_STEP:
                 return None
             moved = build.mul(shape.step, trips - 1 if direction < 0 else 0)
             counter = (build.sub if shape.descending else build.add)(shape.start, fold(moved))

@@ -13,6 +13,8 @@ from warpwise.ir.walk import accesses, regions, walk
 
 # An inner loop with up to this many iterations can be a dimension of a tile.
 LONGEST_INNER_LOOP = 256
+# Rewrites look up to 512 iterations ahead. With such steps, that fits between 2 billion and the end of an `int`.
+LONGEST_STEP = 1 << 18
 _NOT_WORTH_CUTTING = 16
 
 

@@ -17,6 +17,7 @@ from warpwise.ir.types import U32
 from warpwise.ir.walk import defined_in, operands, walk
 from warpwise.rewrite.fold import fold
 from warpwise.rewrite.outcome import Declined
+from warpwise.rewrite.staging.scopes import LONGEST_STEP
 
 # Along a loop, positions are iteration numbers: from the strip's start, or from the start of an inner loop.
 Axis = Builtin | For
@@ -42,10 +43,12 @@ class Stage:
         if any(self.facts.dependence.reads_data(end) and not self.is_fixed(end) for end in _header(loop)):
             raise Declined("each thread reads its loop's bounds from memory")
         shape = counted(loop)
-        if not isinstance(loop, For) or not shape or not isinstance(fold(shape.step), Const):
+        if not isinstance(loop, For) or not shape or not isinstance(step := fold(shape.step), Const):
             raise Declined("the loop does not count by a constant step")
         if shape.descending or not self.forms.is_steady(loop) or any(map(may_fault, operands(loop))):
             raise Declined("the loop's counter may wrap around")
+        if step.value > LONGEST_STEP:
+            raise Declined("the loop's step is so large that the end of a strip could overflow")
         if not self.is_fixed(shape.start):
             raise Declined("threads start the loop at different values")
         self.require_computable([shape.stop], (), "the loop's bound")
