@@ -51,6 +51,7 @@ class Statements:
         weights |= {self.row_again: scope.depth == 0, self.neighbours: not inside, self.run: scope.depth < 2}
         if self.hard():
             weights = {self.jump: 3, self.gather: 3 * shallow, self.divide: 2, self.atomic: 1, self.private: 1}
+            weights |= {self.far: 2 * shallow}
         return self.dice.weighted(weights)(replace(scope, depth=scope.depth + 1))
 
     def term(self, scope):
@@ -247,6 +248,20 @@ class Statements:
             [f"int {(q := self.name('q'))} = idx[{first}] | 1;", self.consume(f"({first} > 1 ? 1000 / {q} : 0)")],
             [f"int {(q := self.name('q'))} = idx[{first}];", self.consume(f"({q} < 64 ? 99 % ({q} - 64) : 1)")],
         )
+
+    def far(self, scope):
+        """Only a loop's bound or an earlier test keeps these numbers from overflowing."""
+        pick, j = self.dice.pick, self.name("j")
+        if scope.long_loops < 1 and self.dice.chance(30):
+            value = self.read(pick(j, f"{j} + {self.term(scope)}", f"{self.term(scope)} * w + {j} / 100000000"))
+            return [f"for (int {j} = 0; {j} < k * 50000000; {j} += 100000000) {self.consume(value)}"]
+        length = pick(4, 8, "k" if scope.long_loops < 1 else 3)
+        inner = replace(scope, counters=(*scope.counters, Term(j, 0, ROW - 1 if length == "k" else length)))
+        scaled, other = pick(j, j, f"(int){pick(*scope.threads)}"), f"(int){pick(*scope.threads)}"
+        small = f"{scaled} < {pick(2, 3, 'm % 3', f'idx[{other}] % 3')}"
+        large = f"{other} + {scaled} * 1000000000 {pick('<', '>=')} {pick('(int)n', 'k * 60000000')}"
+        guards = pick(f"if ({small}) if ({large})", f"if ({small} && {large})")
+        return [f"for (int {j} = 0; {j} < {length}; {j}++) {{", f"{guards} {self.accumulate(inner)[0]}", "}"]
 
     def atomic(self, scope):
         return [f"atomicAdd(&bins[{self.term(scope)} % 4], idx[{self.index(scope)}]);"]
