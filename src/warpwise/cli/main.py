@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import io
 import re
 import sys
@@ -32,6 +31,7 @@ from warpwise.verbs.load import load
 from warpwise.verbs.optimize import Optimization, optimize
 from warpwise.verbs.run import run
 from warpwise.verbs.shaders import language_of
+from warpwise.verbs.workers import collect_seldom
 
 app = typer.Typer(
     help="A memory optimizer for GPU kernels that needs no GPU.",
@@ -192,9 +192,7 @@ def _save_array(folder: Path, name: str, array: np.ndarray[tuple[int, ...], np.d
 
 
 def main() -> None:
-    # The search makes millions of small objects and few cycles, so collecting often would only cost time.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    collect_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a report quotes source, which a pipe's encoding may not hold
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

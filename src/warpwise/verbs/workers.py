@@ -6,6 +6,7 @@ main module again, and its pools do not outlive a worker that dies.
 
 from __future__ import annotations
 
+import gc
 import os
 import pickle
 import signal
@@ -129,7 +130,14 @@ def _start() -> subprocess.Popen[bytes]:
     return subprocess.Popen(_COMMAND, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
 
 
+def collect_seldom() -> None:
+    """For a process of our own. It makes millions of small objects and few cycles."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 def serve() -> None:
+    collect_seldom()
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among the results
     with suppress(EOFError):
