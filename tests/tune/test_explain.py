@@ -41,6 +41,14 @@ def test_only_the_winner_is_built_unless_asked(monkeypatch):
     assert warpwise.optimize(TRANSPOSE).kernels[0].changed and len(built) == 1
 
 
+def test_a_very_large_kernel_is_not_built(monkeypatch, tmp_path):
+    built = spilling(monkeypatch, lambda source: False)
+    stores = "".join(f"out[threadIdx.x + {32 * row}] = in[threadIdx.x] + {row};" for row in range(501))
+    (path := tmp_path / "k.cu").write_text(f"__global__ void k(const int* in, int* out) {{ {stores} }}")
+    (kernel,) = warpwise.optimize(path, block=32, grid=1, passes=["readonly"], explain=True).kernels
+    assert kernel.changed and not built
+
+
 def test_a_candidate_that_spills_loses_and_the_report_says_so(monkeypatch):
     spilling(monkeypatch, lambda source: "__shared__" in source)
     result = warpwise.optimize(TRANSPOSE)

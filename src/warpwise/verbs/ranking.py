@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from warpwise.analysis.cost import Cost
 from warpwise.errors import WarpwiseError
+from warpwise.ir.walk import walk
 from warpwise.rewrite.goal import WORTHWHILE, Candidate, Goal
 from warpwise.rewrite.outcome import Rewritten
 from warpwise.rewrite.read_only import use_read_only_path
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 CHOSEN = "chosen"
 # Predictions that are closer than this are a tie.
 TIE = 1 + WORTHWHILE
+# NVRTC's time grows faster than a kernel does, and is minutes at ten times this.
+_MOST_OPS_TO_BUILD = 1_000
 _Identity = tuple[Cost, tuple[str, ...]]
 
 
@@ -86,7 +89,8 @@ class Ranking:
 
     def _cubin(self, candidate: Candidate) -> Cubin | None:
         if (identity := _identity(candidate)) not in self._cubins:
-            self._cubins[identity] = self._built(candidate.rewritten) if self._is_cuda else None
+            is_small = sum(1 for _ in walk(candidate.rewritten.kernel.body.ops)) <= _MOST_OPS_TO_BUILD
+            self._cubins[identity] = self._built(candidate.rewritten) if self._is_cuda and is_small else None
         return self._cubins[identity]
 
     def _built(self, done: Rewritten) -> Cubin | None:
