@@ -53,7 +53,7 @@ def unroll_count(context: Context, attributed: Node) -> int | None:
 
 def loop(context: Context, node: Node, unroll: int | None) -> None:
     flow, source = context.flow, _source(context, node)
-    first_op = len(flow.ops)
+    first_op, outside = len(flow.ops), list(flow.cells)
     if source.initial:
         statements.statement(context, source.initial)
     facts = context.loops.setdefault(context.key(node), LoopFacts())
@@ -67,6 +67,8 @@ def loop(context: Context, node: Node, unroll: int | None) -> None:
     op = replace(op, unroll=unroll, span=context.span(node))
     op = _absorb_start(context, op, first_op) if isinstance(op, For) else op
     flow.ops.append(op)
+    # The header's variables end here. Kept, they would slow the reading of every later loop.
+    flow.cells = {cell: flow.cells[cell] for cell in outside}
     _pass_on_escapes(context, node)
 
 
