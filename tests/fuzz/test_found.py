@@ -2,10 +2,14 @@
 
 import pytest
 from fuzz.cases import Case
-from fuzz.trial import Subject
+from fuzz.trial import Subject, read
 
+from warpwise.analysis.extent import find_extent
+from warpwise.analysis.forms import Forms
+from warpwise.ir.interface import on_host
 from warpwise.ir.launch import Launch
 from warpwise.rewrite.passes import apply_passes
+from warpwise.rewrite.placement.shared import MODEST_BOUNDS
 from warpwise.rewrite.staging.emit import SHORT_LOOPS
 
 SIGNATURE = "(const float* a, const float (*wide)[32], const int* idx, float* out, int n, int k, int w)"
@@ -93,3 +97,42 @@ def test_an_edge_is_not_tested_where_the_original_never_gets_and_it_overflows():
     body = "float s = 0; for (int r = 0; r < 4; r++) if (r * k < 1) if (x + r * %d < n) s += a[x]; out[x] = s;"
     assert ("interior", None) in changes(subject(body % 8), "fast paths")
     assert ("interior", None) not in changes(subject(body % 1_000_000_000), "fast paths")
+
+
+def extent_of_a(body, **scalars):
+    """As a launcher works it out, or None where it runs the original."""
+    kernel = read(f"__global__ void k(const float* a, float* out, long long n, size_t size, int w) {{ {body} }}")
+    extent = find_extent(Forms(kernel, (32, 1, 1)), 0)
+    launch = Launch((1, 1, 1), (32, 1, 1), {"n": 9, "size": 9, "w": 7} | scalars)
+    is_served = extent and all(on_host(condition, launch) for condition in extent.requires)
+    return on_host(extent.elements, launch) if is_served else None
+
+
+def test_a_subtracted_number_that_only_its_type_bounds_gives_no_extent():
+    body = "long long x = threadIdx.x, at = x - x / (w & 255) * (w & 255); if (at >= 1) out[x] = a[at];"
+    assert extent_of_a(body) is None
+
+
+@pytest.mark.parametrize(("bound", "no_limit"), [("n", 2**63 - 1), ("size", 2**64 - 1)])
+def test_the_host_works_out_no_extent_that_overflows(bound, no_limit):
+    body = f"long long x = blockIdx.x * 32LL + threadIdx.x; if (x < {bound}) out[x] = a[4 * x];"
+    assert extent_of_a(body) == 33
+    assert extent_of_a(body, **{bound: no_limit}) in (None, 125)
+
+
+def bounded_by(type, *bounds):
+    source = f"""__global__ void k(const float* a, float* out, {type} n) {{
+        int x = blockIdx.x * blockDim.x + threadIdx.x;
+        if (x <= n) out[x] = a[x] + a[x + 1]; }}"""
+    return Subject(Case(source, tuple(Launch((2, 1, 1), (32, 1, 1), {"n": n}) for n in bounds)))
+
+
+def test_a_new_grid_does_not_overflow_at_the_largest_bound():
+    assert ("launch", None) in changes(bounded_by("long long", 61, 2**63 - 1), "launch", seeds=3)
+
+
+@pytest.mark.parametrize(("type", "is_assumed"), [("int", False), ("size_t", True)])
+def test_a_copy_states_that_a_wide_bound_must_not_be_huge(type, is_assumed):
+    case = bounded_by(type, 61)
+    rewritten = apply_passes(case.kernel, ["shared"], case.goal)
+    assert rewritten.changes and (MODEST_BOUNDS in rewritten.assumptions) == is_assumed

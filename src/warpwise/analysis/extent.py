@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from warpwise.analysis.bounds import as_bound
-from warpwise.analysis.forms import Forms
+from warpwise.analysis.forms import Compound, Forms, fits
 from warpwise.analysis.paths import Path, paths
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.analysis.uniform import express, is_expressible, known_to_host
@@ -23,7 +24,7 @@ _WIDEST_RANGE = 1 << 28
 @dataclass(frozen=True, slots=True)
 class Extent:
     elements: Expr  # an i64
-    requires: tuple[Expr, ...] = ()  # that some scalars are not negative
+    requires: tuple[Expr, ...] = ()  # that some scalars are not negative, or not huge
 
 
 def find_extent(forms: Forms, slot: int) -> Extent | None:
@@ -45,8 +46,28 @@ def find_extent(forms: Forms, slot: int) -> Extent | None:
     constants = [min(ends) for ends in fixed if ends]
     open_ended = dict.fromkeys(ends for ends, numbers in zip(limits, fixed, strict=True) if not numbers)
     counts = [build.extreme(Operator.MIN, [express(forms, end) for end in ends]) for ends in open_ended]
-    requires = (build.binary(Operator.GE, scalar, 0) for scalar in forms.kernel.scalars if scalar in reach.not_negative)
-    return Extent(build.extreme(Operator.MAX, [*counts, build.const(max([0, *constants]), I64)]), tuple(requires))
+    signs = (build.binary(Operator.GE, scalar, 0) for scalar in forms.kernel.scalars if scalar in reach.not_negative)
+    sizes = (test for ends in open_ended for end in ends for test in _without_overflow(forms, end))
+    requires = tuple(dict.fromkeys((*signs, *sizes)))
+    return Extent(build.extreme(Operator.MAX, [*counts, build.const(max([0, *constants]), I64)]), requires)
+
+
+def _without_overflow(forms: Forms, form: Polynomial) -> Iterator[Expr]:
+    """What makes sure that the host can work it out in an i64. A kernel may be given a huge bound to mean none."""
+    unknowns = {number: forms.unknowns[number] for number in sorted(form.unknowns)}
+    for meaning in (unknown.meaning for unknown in unknowns.values()):
+        for operand in meaning.operands if isinstance(meaning, Compound) else ():
+            yield from _without_overflow(forms, operand)
+    if fits(forms.range(form), I64):
+        return
+    bits = 63 - sum(abs(coefficient) for _, coefficient in form.terms).bit_length()
+    most = 1 << max(bits, 0) // max(form.degree, 1)
+    for number, unknown in unknowns.items():
+        value, (low, high) = express(forms, Polynomial.unknown(number)), unknown.range
+        if low < -most or high > I64.limits[1]:  # an unsigned number would turn negative
+            yield build.binary(Operator.GE, value, max(low, -most))
+        if high > most:
+            yield build.binary(Operator.LE, value, most)
 
 
 class _Reach:
@@ -94,7 +115,8 @@ class _Reach:
         """The value of the unknown at which its term is greatest."""
         unknown = self._forms.unknowns[number]
         if not self._never_negative(factor):
-            return Polynomial.number(unknown.range[0]) if self._never_negative(factor * -1) else None
+            is_bounded = unknown.range[0] > -_WIDEST_RANGE and self._never_negative(factor * -1)
+            return Polynomial.number(unknown.range[0]) if is_bounded else None
         if isinstance(unknown.meaning, Builtin) and unknown.meaning.coordinate is Coordinate.BLOCK:
             return self._forms.of(GRID_DIMS[unknown.meaning.axis]) - Polynomial.number(1)
         return Polynomial.number(unknown.range[1]) if unknown.range[1] < _WIDEST_RANGE else None

@@ -248,8 +248,8 @@ class Forms:
         highest = self.range(stop)[1] + self.range(step)[1] - (not shape.inclusive)
         type, compared_as = scalar_type(shape.start), scalar_type(shape.stop)
         last = (lowest, lowest) if shape.descending else (highest, highest)
-        wraps = not self._cannot_overflow(type) and not _fits(last, type)
-        wraps |= not _fits(self.range(start), compared_as) or (shape.descending and not _fits(last, compared_as))
+        wraps = not self._cannot_overflow(type) and not fits(last, type)
+        wraps |= not fits(self.range(start), compared_as) or (shape.descending and not fits(last, compared_as))
         if wraps or self.range(step)[0] < 1:
             return 1 << 63
         self._steady.add(loop)
@@ -316,7 +316,7 @@ class Forms:
     def _wrap(self, exact: Polynomial, type: Scalar) -> Polynomial:
         if len(exact.terms) > _MAX_TERMS:
             return self._compound(Operator.ADD, (exact,), type)
-        if _fits(self.range(exact), type):
+        if fits(self.range(exact), type):
             return exact
         # Wrapping twice is wrapping once, and only the coefficients' remainders count.
         inner = {unknown: form for unknown in exact.unknowns if (form := self._wrapped_in(unknown, type))}
@@ -324,7 +324,7 @@ class Forms:
         reduced = Polynomial.of((m, (c + half) % (2 * half) - half) for m, c in self._replace(exact, inner).terms)
         if reduced.constant is not None:
             return Polynomial.number((reduced.offset - type.limits[0]) % (2 * half) + type.limits[0])
-        return reduced if _fits(self.range(reduced), type) else self._compound(None, (reduced,), type)
+        return reduced if fits(self.range(reduced), type) else self._compound(None, (reduced,), type)
 
     def _wrapped_in(self, unknown: int, type: Scalar) -> Polynomial | None:
         meaning = self.unknowns[unknown].meaning
@@ -392,7 +392,7 @@ def _limits(type: Type) -> Range:
     return type.limits if isinstance(type, Scalar) and not type.is_float else Scalar.I64.limits
 
 
-def _fits(values: Range, type: Scalar) -> bool:
+def fits(values: Range, type: Scalar) -> bool:
     return type.limits[0] <= values[0] and values[1] <= type.limits[1]
 
 

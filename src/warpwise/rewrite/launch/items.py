@@ -8,7 +8,7 @@ from itertools import permutations
 from math import prod
 
 from warpwise.analysis.bounds import as_bound
-from warpwise.analysis.forms import MAX_THREADS_ALONG_X, Compound, Forms
+from warpwise.analysis.forms import MAX_THREADS_ALONG_X, Compound, Forms, fits
 from warpwise.analysis.polynomial import Polynomial
 from warpwise.analysis.uniform import express, is_expressible, known_to_host
 from warpwise.hardware.gpus import MAX_GRID
@@ -160,8 +160,8 @@ class _Freer:
         for guard in build.conjuncts(last.condition):
             if (bound := as_bound(guard)) and not may_fault(guard):
                 limit = bound.margin(self._forms) + form + Polynomial.number(1)
-                small = max(map(abs, self._forms.range(limit))) <= 1 << 63
-                if small and is_expressible(self._forms, limit, known_to_host(self._forms)):
+                is_small = fits(self._forms.range(limit), I64)
+                if is_small and is_expressible(self._forms, limit, known_to_host(self._forms)):
                     self._dropped.add(guard)
                     yield express(self._forms, limit)
 

@@ -22,9 +22,9 @@ from warpwise.ir import build
 from warpwise.ir.exprs import Const, Expr, Var
 from warpwise.ir.kernel import BindingSlot, Dim3, KernelDescriptor, MemoryClass, Origin
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import AsyncCopy, AsyncWait, Barrier, Let, Load, Op
+from warpwise.ir.ops import AsyncCopy, AsyncWait, Barrier, Let, Load, Op, Region
 from warpwise.ir.types import I64, U32
-from warpwise.ir.walk import expand
+from warpwise.ir.walk import expand, uses
 from warpwise.rewrite.fold import fold
 from warpwise.rewrite.guards import jumps_to_guards
 from warpwise.rewrite.outcome import Declined, Note, Rewritten
@@ -33,6 +33,8 @@ from warpwise.rewrite.staging.emit import FEW_THREADS
 
 # A descriptor's copy counts bytes in 32 bits.
 _SMALL_BUFFERS = "a buffer is smaller than 4 GiB, and no block's window starts beyond that"
+# The window's ends are worked out in an i64, which a bound such as SIZE_MAX would overflow.
+MODEST_BOUNDS = "the 64-bit arguments that bound a copied buffer stay below 2^60 in size"
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +91,8 @@ def promote_shared(kernel: KernelDescriptor, aliasing: Aliasing, block: Dim3, bu
             )
         note = Note("shared", line, f"`{name}` is copied once, into a shared tile of {window.length} elements", name)
         declared = (f"`{name}` has {window.binding.element_count} elements",) if _is_declared(kernel, window) else ()
-        assumptions = (*declared, FEW_THREADS if first.type is I64 else _SMALL_BUFFERS)
+        is_wide = any(var.type.size == 8 and var in kernel.scalars for var in uses(Region(tuple(lets))))
+        assumptions = (*declared, FEW_THREADS if first.type is I64 else _SMALL_BUFFERS, *(MODEST_BOUNDS,) * is_wide)
         result = result.then(
             Rewritten(result.kernel.with_binding(tile), (note,), (), assumptions, needs_block_shape=True)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from warpwise.analysis.forms import fits
 from warpwise.analysis.loops import iteration
 from warpwise.ir import build
 from warpwise.ir.exprs import Expr, Var, substitute
@@ -34,13 +35,13 @@ class Strips:
     def any_thread_has(self, first: Var) -> tuple[list[Op], Expr]:
         """Whether there is a strip from `first` on: the loop's test, for the thread that runs longest."""
         stage = self.stage
-        stop, (low, high) = stage.forms.of(stage.shape.stop), build.scalar_type(stage.shape.stop).limits
+        stop = stage.forms.of(stage.shape.stop)
         # That thread may be one that the original never asked for its bound, which therefore must not overflow.
-        fits = all(low <= end <= high for end in stage.forms.range(stop))
+        is_safe = fits(stage.forms.range(stop), build.scalar_type(stage.shape.stop))
         point: dict[Axis, Expr] = {self.loop: build.const(0)}
         for thread in stage.threads:
             direction = stage.forms.direction(stop, thread)
-            if direction is None or (direction and not fits):
+            if direction is None or (direction and not is_safe):
                 raise Declined("it cannot be told which thread runs the loop longest")
             point[thread] = build.const(stage.extent(thread, 0) - 1 if direction > 0 else 0)
         seen = Viewpoint(stage, point, first, "last", self.loop.span)
