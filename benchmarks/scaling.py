@@ -8,6 +8,7 @@ from pathlib import Path
 
 import warpwise
 from warpwise.ir.walk import walk
+from warpwise.verbs.workers import collect_seldom
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SIZES = (200, 2_000, 20_000)  # ops
@@ -80,5 +81,6 @@ def by_launch():
 
 
 if __name__ == "__main__":
+    collect_seldom()  # as the command does
     with tempfile.TemporaryDirectory() as scratch:
         sys.exit(not all([by_launch(), by_ops(sys.argv[1:] or PIECES, Path(scratch))]))
