@@ -10,7 +10,7 @@ from warpwise.read.cuda import read_cuda
 from warpwise.simulate.run import simulate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-TUNED = Path(__file__).parent / "tuned"
+TUNED = EXAMPLES.parent / "benchmarks" / "tuned"
 
 
 def cuda(source):
