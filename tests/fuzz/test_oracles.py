@@ -23,6 +23,7 @@ from warpwise.simulate.faults import FaultKind
 from warpwise.simulate.run import simulate
 from warpwise.write.cuda import write_kernel
 
+LARGEST_BUFFER = 1 << 24
 UNDER_OCLGRIND = """
 import pickle, sys
 from warpwise.runners.devices import open_device
@@ -35,8 +36,12 @@ for kernel, launch, arguments in pickle.load(sys.stdin.buffer):
 
 
 def subjects(first, count):
+    """Without the few that index gigabytes: the other tools need whole buffers, and the simulator only pages."""
     for seed, case, kernel in seeded_cases(range(first, first + count * SCALE)):
-        yield seed, Subject(replace(case, aliases=()), kernel)
+        subject = Subject(replace(case, aliases=()), kernel)
+        sizes = (buffer.size for turn in range(len(case.launches)) for buffer in subject.tight_buffers(turn).values())
+        if max(sizes) <= LARGEST_BUFFER:
+            yield seed, subject
 
 
 def with_contents(subject, turn):
