@@ -9,7 +9,6 @@ from dataclasses import replace
 from warpwise.analysis.aliasing import Aliasing, place_of
 from warpwise.analysis.forms import Forms
 from warpwise.analysis.polynomial import Polynomial
-from warpwise.hardware.counting import WIDEST_ACCESS, WORD
 from warpwise.ir import build
 from warpwise.ir.effects import effects, escapes_from, may_fault
 from warpwise.ir.exprs import Apply, Expr, Var, variables
@@ -101,8 +100,8 @@ class _Merger:
                 lowest = self.accesses[positions[offset]]
                 size = accessed_type(lowest).size
                 wanted = range(offset, offset + lanes * size, size)
-                fits = 2 * WORD <= lanes * size <= WIDEST_ACCESS and all(each in positions for each in wanted)
-                if fits and (tests := aligned_if(self._forms, None, lowest, lanes)) is not None:
+                is_whole = all(each in positions for each in wanted)
+                if is_whole and (tests := aligned_if(self._forms, None, lowest, lanes)) is not None:
                     yield [positions.pop(each) for each in wanted], tests
 
     def merge(self, run: Sequence[int]) -> bool:

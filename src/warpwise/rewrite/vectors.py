@@ -48,8 +48,7 @@ def plan_widening(
     dense = [access for access in dense if changing.isdisjoint(forms.leaves(forms.bytes_of(access.address)))]
     movable = [access for access in dense if _is_movable(forms, aliasing, access, body)]
     for lanes in (lanes for lanes in (4, 2) if trips % lanes == 0):
-        fitting = (a for a in movable if 2 * WORD <= lanes * accessed_type(a).size <= WIDEST_ACCESS)
-        tests = {access: aligned_if(forms, loop, access, lanes) for access in fitting}
+        tests = {access: aligned_if(forms, loop, access, lanes) for access in movable}
         members: dict[Access, tuple[Expr, ...]] = {a: needed for a, needed in tests.items() if needed is not None}
         if members:
             return Widening(lanes, members)
@@ -103,6 +102,8 @@ def _is_movable(forms: Forms, aliasing: Aliasing, access: Access, body: Region) 
 def aligned_if(forms: Forms, loop: For | None, access: Access, lanes: int) -> tuple[Expr, ...] | None:
     """Tests on scalars under which the access starts an aligned run, if its buffer is aligned. None if none will do."""
     width, tests = lanes * accessed_type(access).size, []
+    if not 2 * WORD <= width <= WIDEST_ACCESS:
+        return None
     # Wrapping keeps the low bits.
     for monomial, coefficient in forms.unwrapped(run_address(forms, access)).terms:
         meanings = [forms.unknowns[unknown].meaning for unknown in monomial]

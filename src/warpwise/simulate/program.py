@@ -58,11 +58,7 @@ class Program:
         """The parameters of which one of these ops needs more alignment than their elements have."""
         for op in (op for op in self.layouts if op in ops):
             binding = self.kernel.binding(op.address.slot)
-            if (
-                op in ops
-                and binding.origin is Origin.PARAMETER
-                and accessed_type(op).align > binding.element_type.align
-            ):
+            if binding.origin is Origin.PARAMETER and accessed_type(op).align > binding.element_type.align:
                 yield binding.name
 
     def _only_computes(self, op: Op) -> bool:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import replace
 
 from warpwise.ir.exprs import Apply, Expr, Var, substitute, variables
 from warpwise.ir.liveness import Liveness
-from warpwise.ir.ops import For, If, Let, Op, Opaque, Region
-from warpwise.ir.walk import expand, map_operands, map_regions, uses
+from warpwise.ir.ops import Let, Opaque, Region
+from warpwise.ir.walk import map_operands, map_regions, uses
 
 # Much of the compiler recurses over expressions, so a long chain is cut into pieces.
 _DEEPEST_EXPRESSION = 12
@@ -16,23 +15,8 @@ _DEEPEST_EXPRESSION = 12
 
 def tidy(body: Region, pinned: set[Var], joining: set[Var]) -> Region:
     """`pinned` values stay `Let`s. `joining` ones are conversions that go if their carrier does."""
-    live = Liveness(body, lambda op: not (isinstance(op, Opaque) and joining.intersection(op.results))).variables
-    body = expand(body, lambda op: _pruned(op, live, joining))
+    body = Liveness(body, lambda op: not (isinstance(op, Opaque) and joining.intersection(op.results))).swept()
     return _folded(body, {var for var, count in Counter(uses(body)).items() if count == 1} - pinned)
-
-
-def _pruned(op: Op, live: set[Var], joining: set[Var]) -> list[Op]:
-    if isinstance(op, If):
-        kept = [at for at, result in enumerate(op.results) if result in live]
-        op = replace(op, results=tuple(op.results[at] for at in kept))
-    elif isinstance(op, For):
-        kept = [at for at, carry in enumerate(op.carried) if carry.variable in live]
-        op = replace(op, carried=tuple(op.carried[at] for at in kept))
-    else:
-        return [] if isinstance(op, Opaque) and joining.intersection(op.results) - live else [op]
-    return [
-        map_regions(op, lambda inner: replace(inner, values=inner.values and tuple(inner.values[at] for at in kept)))
-    ]
 
 
 def _depth(expr: Expr) -> int:
