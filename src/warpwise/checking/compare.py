@@ -38,7 +38,7 @@ _SEARCH_BUDGET = 1_000_000
 _FIRST_TRIAL_FUEL = 1_500_000
 _LEAST_FUEL, _AMPLE_FUEL = 80_000, 350_000
 _STEPS_PER_RUN = 400
-_FIRST_SLOWDOWN = 8  # of a kernel with a launch of its own, until a trial has shown it
+_FIRST_SLOWDOWN = 32  # of a kernel with a launch of its own, until a trial has shown it
 _OVERLAP_BUDGET = 80_000
 _LARGEST_TERM = 1024
 _ROUNDED = (Operator.ADD, Operator.SUB, Operator.MUL, Operator.FMA, Operator.UNFUSED_ADD, Operator.UNFUSED_MUL)
@@ -212,6 +212,8 @@ class _Comparison:
     def _try_overlaps(self) -> Verdict | None:
         """Every pair is tried as one buffer. Shifted ones are tried while there is time."""
         pairs, limit = pairs_that_may_overlap(self._original, self._other), self._spent + _OVERLAP_BUDGET
+        if self._rounding:  # a last bit that rounds differently is anything at all in a buffer of another type
+            pairs = [pair for pair in pairs if pair[0].element_type == pair[1].element_type]
         variants = []
         for trial in self._planner.for_overlaps() if pairs else ():
             apart = self._run(self._original, trial.launch, self._setting(trial))
@@ -277,6 +279,8 @@ class _Comparison:
             self._dropped.append(before.fault)
             cannot_run = before.fault.kind is FaultKind.CANNOT_RUN and not before.fault.estimated
             return self._verdict("inconclusive", before.fault.message) if cannot_run else None
+        if trial.is_large and before.steps > _BUDGET and not self._coverage.unreached():
+            return None  # a grid-stride loop has made it far larger than its grid
         after = self._run(self._other, launch, replace(setting, fuel=8 * self._slowdown * before.steps + _BUDGET))
         if after.finished:  # a thread that does the work of many takes as many times the steps
             self._slowdown = max(self._slowdown, after.steps // max(before.steps, _STEPS_PER_RUN))

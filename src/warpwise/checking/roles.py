@@ -12,7 +12,7 @@ from warpwise.ir.launch import Launch
 from warpwise.ir.operators import COMPARISONS, Operator
 from warpwise.ir.ops import Let, Loop
 from warpwise.ir.types import Scalar
-from warpwise.simulate.influence import Sources
+from warpwise.simulate.influence import NOTHING, Sources
 from warpwise.simulate.program import Program
 
 _MOST_ITEMS_PER_THREAD, _MOST_ITEMS_PER_THIN_BLOCK = 16, 128
@@ -56,13 +56,19 @@ def find_roles(program: Program, launch: Launch) -> Roles:
         return [name for name, type in types.items() if name in named and type.is_integer]
 
     extents: dict[Extent, None] = {}
-    for comparison in comparisons(program):
+    # What a thread has loaded depends on its ids too, but a threshold for that is no extent.
+    for comparison in (each for each in comparisons(program) if not _is_data(program, each)):
         left, right = (program.influence.of([side]) for side in comparison.operands)
         for position, bound in ((left, right), (right, left)):
             if bound.isdisjoint((*BLOCK_IDS, *THREAD_IDS)) and (names := integers(bound)):
                 axes = (axis for axis in range(3) if BLOCK_IDS[axis] in position)
                 extents |= dict.fromkeys(_extent(names, integers(position), axis, launch) for axis in axes)
-    trip_counts = integers(program.influence.of(op.condition for op in program.ops if isinstance(op, Loop)))
+
+    def bounding(loop: Loop) -> Sources:
+        """A loop without a condition is bounded by the tests of its `break`s."""
+        return program.influence.of([loop.condition]) or program.influence.ending(loop)
+
+    trip_counts = integers(NOTHING.union(*(bounding(op) for op in program.ops if isinstance(op, Loop))))
     mentioned = {node for expr in program.exprs for node in nodes(expr) if not isinstance(node, Apply)}
     used_axes = tuple(axis for axis in range(3) if BLOCK_IDS[axis] in mentioned)
     return Roles(types, tuple(extents), tuple(trip_counts), used_axes, compared_constants(program))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import count
-from math import isqrt, lcm, prod
+from math import gcd, isqrt, lcm, prod
 from random import Random
 
 from warpwise.checking.roles import compared_constants, compared_with_data, compares_data, find_roles, tested_values
@@ -23,6 +23,7 @@ _MOST_LANES_IF_LARGE = 1 << 16
 # Multiples of 4, as wide accesses need, and of no tile's size.
 _LARGE_ROW, _LARGE_SIDE = 1284, 164
 _LONG_LOOP = 100
+_WIDEST_RUN = 16  # elements in one access
 _SHORT_TRIPS = (5, 3, 7, 2)
 
 
@@ -213,13 +214,32 @@ class Planner:
         most = _MOST_LANES_IN_LONG_LOOPS if trips >= _LONG_LOOP else _MOST_LANES
         grid = self._grid(fit, block, scalars, _MOST_LANES_IF_LARGE if fit is Fit.LARGE else most)
         launch = replace(self._real, grid=grid, block=block, scalars=scalars)
-        if self._is_served and not self._is_served(launch) and (whole := self._with_total_as_product(scalars)):
-            launch = replace(launch, scalars=whole, grid=self._grid(fit, block, whole, _MOST_LANES_IF_LARGE))
+        if self._is_served and not self._is_served(launch):
+            near = (
+                replace(launch, scalars=each, grid=self._grid(fit, block, each, _MOST_LANES_IF_LARGE))
+                for each in self._more_like_the_real(scalars)
+            )
+            launch = next(filter(self._is_served, near), launch)
         if turn % 2:  # given contents fit the real sizes, and may fault with any others
             launch = replace(launch, buffers={name: Buffer(given.size) for name, given in launch.buffers.items()})
         if block != self._real.block:
             launch = replace(launch, dynamic_shared=None)
         return Trial(self._with_lengths(launch, fit), filling, is_cheap=trips <= 3, has_long_loop=trips >= _LONG_LOOP)
+
+    def _more_like_the_real(self, scalars: Mapping[str, int | float]) -> Iterator[dict[str, int | float]]:
+        """A launcher may want rows as aligned as the real ones. A pitch is rounded first, so that rows stay ragged."""
+        if whole := self._with_total_as_product(scalars):
+            yield whole
+        real = {name: value for name, value in self._real.scalars.items() if isinstance(value, int)}
+        rounded = {name: scalars[name] + -scalars[name] % gcd(value, _WIDEST_RUN) for name, value in real.items()}
+        fitting = {
+            name: value
+            for name, value in rounded.items()
+            if name in self._roles.types and self._roles.types[name].is_integer
+            if value <= self._roles.types[name].limits[1]
+        }
+        yield {**scalars, **{name: value for name, value in fitting.items() if name not in self._roles.extent_names}}
+        yield {**scalars, **fitting}
 
     def _with_total_as_product(self, scalars: Mapping[str, int | float]) -> dict[str, int | float] | None:
         """For a kernel that is given the number of its items beside sizes that divide it in the real launch."""

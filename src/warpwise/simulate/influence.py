@@ -39,6 +39,7 @@ class Influence:
         self._sources: dict[Var | int | Op, Sources] = defaultdict(frozenset)
         self._sources.update({scalar: frozenset([scalar]) for scalar in kernel.scalars})
         self._sources.update({binding.slot: frozenset([binding.slot]) for binding in kernel.bindings})
+        self._entry = NOTHING  # the tests that lead to the loop at hand, which decide nothing about its turns
         self._grew = True
         while self._grew:
             self._grew = False
@@ -68,16 +69,16 @@ class Influence:
             self._add([target], self.of([value]) | control)
 
     def _region(self, region: Region, control: Sources, loop: Loop | None) -> dict[Exit, Sources]:
-        """Returns what decides whether a thread leaves early, by each way of leaving."""
+        """Returns what decides whether a thread leaves early, by each way of leaving. `control` starts at `loop`."""
         exits: dict[Exit, Sources] = {}
         for op in region.ops:
-            self.steering[op] = control
+            self.steering[op] = self._entry | control
             if isinstance(op, If | Loop):
                 for way, sources in self._if(op, control, loop) if isinstance(op, If) else self._loop(op, control):
                     exits[way] = exits.get(way, NOTHING) | sources
                     control |= sources
             else:
-                self._plain(op, control)
+                self._plain(op, self._entry | control)
         if region.exit is not Exit.YIELD:
             exits[region.exit] = control
         if loop and region.exit in (Exit.BREAK, Exit.CONTINUE):
@@ -99,14 +100,16 @@ class Influence:
         if isinstance(op, For):
             self._add([op.counter], self.of([op.start, op.advance]))
         self._add([op], self.of([op.condition]))
-        exits = self._region(op.body, control | self._sources[op], op)
+        outer, self._entry = self._entry, self._entry | control
+        exits = self._region(op.body, self._sources[op], op)
+        self._entry = outer
         self._add([op], exits.get(Exit.BREAK, NOTHING) | exits.get(Exit.RETURN, NOTHING))
         if op.body.exit is Exit.YIELD:
             self._hand_over(op.body.values, variables, NOTHING)
         ending = self._sources[op] | {op}
         self._hand_over(variables, results(op), ending)
         self._add(effects([op]).writes, frozenset([op]))
-        return [(Exit.RETURN, ending)] if Exit.RETURN in exits else []
+        return [(Exit.RETURN, ending | control)] if Exit.RETURN in exits else []
 
     def _plain(self, op: Op, control: Sources) -> None:
         given = self.of(operands(op))
