@@ -9,10 +9,11 @@ from warpwise.analysis.polynomial import ZERO, Polynomial
 from warpwise.analysis.syntax.accesses import Access
 from warpwise.analysis.syntax.atoms import ONE, exactly
 from warpwise.analysis.syntax.axes import Axis
+from warpwise.analysis.syntax.limits import limits
 from warpwise.analysis.syntax.program import Program
 from warpwise.analysis.syntax.scope import Scope
 from warpwise.source.build import binary, name, number
-from warpwise.source.tree import Kind, Node, bare
+from warpwise.source.tree import NOTHING, Kind, Node, bare
 from warpwise.source.types import is_unsigned
 
 Range = tuple[Polynomial, Polynomial]  # with both its ends
@@ -70,7 +71,8 @@ class Ranges:
         for monomial, factor in index.terms:
             varying = [unknown for unknown in monomial if self._atoms[unknown].sources]
             scale = Polynomial.of([(tuple(unknown for unknown in monomial if unknown not in varying), factor)])
-            ends = self._of_atom(self._atoms[varying[0]].node, scope) if varying else (ONE, ONE)
+            node = self._atoms[varying[0]].node if varying else NOTHING
+            ends = (self._of_atom(node, scope) or self._of_data(node, scope)) if varying else (ONE, ONE)
             if not ends or len(varying) > 1:
                 return None
             for unknown in scale.unknowns if varying else ():
@@ -102,6 +104,10 @@ class Ranges:
             return ZERO, extent - ONE
         return ZERO, scope.polynomial(binary("/", self._atoms.expression(whole[1], "long long"), divisor))
 
+    def _of_data(self, node: Node, scope: Scope) -> Range | None:
+        low, high = limits(node, scope, self.requires)
+        return None if low is None or high is None else (low, high)
+
     def _of_variable(self, variable: str, scope: Scope) -> Range | None:
         for axis in self._axes:
             if axis.name == variable:
@@ -113,7 +119,8 @@ class Ranges:
                         return None
                     self.requires.append(binary(">", scope.inlined(loop.step), number(0)))
                 start, stop = (self.of(scope.polynomial(end), scope) for end in (loop.start, loop.stop))
-                return (start[0], stop[1] - ONE) if start and stop else None
+                end = stop[1] if stop else limits(scope.inlined(loop.stop), scope, self.requires)[1]
+                return (start[0], end - ONE) if start and end is not None else None
         return None
 
     def _tightened(self, variable: str, found: Range | None, scope: Scope) -> Range | None:
