@@ -9,6 +9,9 @@ from warpwise.ir.launch import Launch
 
 _PRELUDE = """#define AT(row, column) ((row) * w + (column))
 #define CLIP(v) ((v) > 2 ? 2 : (v))
+#define A(place) a[place]
+#define TWIN(row, column) (twin[(row) * w + (column)])
+#define OWN(column) twin[x * w + (column)]
 typedef float real;
 template <class V> __device__ V doubled(V v) { return v + v; }
 __device__ int bin_of(int v) { return v < 0 ? 0 : v; }
@@ -26,7 +29,7 @@ def make_everyday_case(dice, launches=3):
     type = dice.pick("float", "int", "real", "T", "double", "T")
     instance = dice.pick("float", "int", "double")
     block = dice.pick(32, 64, 16, 33)
-    kind = dice.pick(_rows, _rows, _rows, _elements, _elements, _cooperating, _recurrences, _sums)
+    kind = dice.pick(_rows, _rows, _rows, _elements, _elements, _cooperating, _recurrences, _sums, _flat)
     lines = kind(dice, type, block)
     parameters = (
         "const {0}* a, const unsigned char* bytes, {0}* out, {0}* twin, int* best, int* bins, int n, int k, int w"
@@ -94,7 +97,9 @@ def _rows(dice, type, block):
     place = dice.pick("AT(x, j)", "x * w + j", "x * w + j", "j * (n + 1) + x")
 
     def value():
-        return dice.pick("{}", "{}", "CLIP({})", "doubled({})", "({} - 1)").format(f"a[{place}]")
+        return dice.pick("{}", "{}", "CLIP({})", "doubled({})", "({} - 1)").format(
+            dice.pick(f"a[{place}]", f"a[{place}]", f"A({place})")
+        )
 
     def reduction():
         sign = dice.pick(">", "<", ">=", "<=")
@@ -111,6 +116,7 @@ def _rows(dice, type, block):
             [f"twin[{place}] += sum;"],
             [f"atomicAdd(&bins[j % 5], bytes[{place}]);"],
             ["count ^= j;"],
+            [f"if ({v} > 1) at = {dice.pick(0, 1, 'true')};"],
         )
 
     body = [
@@ -140,6 +146,7 @@ def _elements(dice, type, block):
             "out[x] = doubled(a[x]);",
             "out[x] += a[x] + bytes[x];",
             "twin[x] = out[x] - 1;",
+            "out[x] = A(x) - A(x + 1);",
             "best[x] = bytes[3 * x] + bytes[3 * x + 1] - bytes[3 * x + 2];",
             "if (a[x] > 1) best[x] = 1;",
             "best[x] = a[x + 1];",
@@ -154,9 +161,30 @@ def _elements(dice, type, block):
     return _for_each_item(dice, [line for line in lines if not (is_mixed and "Max" in line)])
 
 
+def _flat(dice, type, block):
+    def statement():
+        return dice.pick(
+            "out[x] = a[row * w + column];",
+            "best[column * (n + 1) + row] = a[x] - bytes[column];",
+            "twin[x] = (x - row * columns - 2 < 1) + bytes[row];",
+            f"atomicAdd(&bins[{dice.pick('row', 'row % 2', 'column', 'AT(row, 1)')}], (int)a[x]);",
+            "if (bytes[x] > 1) atomicAdd(bins + row + 1, column);",
+        )
+
+    index = dice.pick("int", "unsigned", "long long")
+    return [
+        "const int columns = w - 68, rows = n / 8;",
+        f"{index} x = blockIdx.x * blockDim.x + threadIdx.x, row = x / columns;",
+        f"int column = {dice.pick('x % columns', 'x - row * columns', 'x - x / columns * columns')};",
+        f"if ({dice.pick('x >= rows * columns', 'row >= rows')}) return;",
+        *(statement() for _ in range(dice.between(1, 2))),
+    ]
+
+
 def _sums(dice, type, block):
     place = dice.pick("x * w + j", "j * (n + 1) + x")
-    value, target = dice.pick(f"a[{place}]", f"doubled(a[{place}]) - bytes[j]"), dice.pick("out[x]", "twin[x]")
+    value = dice.pick(f"a[{place}]", f"doubled(a[{place}]) - bytes[j]", f"A({place}) * A(j)")
+    target = dice.pick("out[x]", "twin[x]", "TWIN(x, 71)", "OWN(71)")
     counts = "count_in(bytes + x * w, k, count) * (x > 3 ? count_in(bytes, 2, 0) : 1)"
     return _for_each_item(
         dice,
@@ -176,7 +204,9 @@ def _sums(dice, type, block):
 
 def _recurrences(dice, type, block):
     def element(buffers=("out", "twin", "a")):
-        return f"{dice.pick(*buffers)}[x * w + j + {dice.pick(0, 0, 1, 1, 2)}]"
+        buffer, column = dice.pick(*buffers), f"j + {dice.pick(0, 0, 1, 1, 2)}"
+        behind_macro = dice.pick(f"TWIN(x, {column})", f"OWN({column})")
+        return behind_macro if buffer == "twin" and dice.chance(25) else f"{buffer}[x * w + {column}]"
 
     def statement(at):
         target = element(("out", "twin"))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from fuzz.cases import Case
 from fuzz.trial import Subject, read
+from sources import X
 
 from warpwise.analysis.extent import find_extent
 from warpwise.analysis.forms import Forms
@@ -15,7 +16,11 @@ from warpwise.ir.launch import Launch
 from warpwise.rewrite.placement.shared import MODEST_BOUNDS
 from warpwise.schedule.primitives.bind import Bind, Tile
 from warpwise.schedule.primitives.distribute import Distribute
+from warpwise.schedule.primitives.privatize import Privatize
+from warpwise.schedule.primitives.promote import Promote
 from warpwise.schedule.primitives.reuse import Reuse
+from warpwise.schedule.primitives.transpose import Transpose
+from warpwise.schedule.primitives.unflatten import Unflatten
 from warpwise.schedule.primitives.vectorize import Vectorize
 from warpwise.search.build import CANONICAL, Builder
 from warpwise.search.passes import apply_passes
@@ -175,3 +180,32 @@ def test_wide_loads_tell_variables_of_one_name_apart():
     left = subject("if (x < n) { float s; { int at = x; s = a[at]; } { int at = x + 4; s += a[at]; } out[x] = s; }")
     wide = scheduled(left, Bind((Tile("x", 32, 4, 4),)), Vectorize())
     assert wide.edited.body.count("const uint4*") == 2 and left.require_equivalent(wide)
+
+
+def test_a_block_that_goes_from_tile_to_tile_transposes_nothing():
+    body = "if (x < 8 * k) atomicAdd(&bins[x / 8 + x % 8], (int)a[x]);"
+    source = f"__global__ void found(const float* a, int* bins, int k) {{ {X} {body} }}"
+    left = Subject(Case(source, (Launch((2, 1, 1), (128, 1, 1), {"k": 30}),)))
+    steps = Unflatten(), Bind((Tile("x_high", 4, 2), Tile("x_low", 8))), Privatize()
+    assert left.require_equivalent(scheduled(left, *steps))
+    with pytest.raises(Declined, match="fill its tiles again"):
+        scheduled(left, *steps, Transpose())
+
+
+def test_a_pointer_that_moves_unevenly_gets_no_element_for_each_item():
+    inner = "for (int t = 0; t < 4; t++) s += a[t] * *p;"
+    left = subject(
+        f"float s = 0; const float* p = a + x; for (int j = 1; j < k; j *= 2) {{ p++; {inner} }} out[x] = s;"
+    )
+    with pytest.raises(Declined, match="the pointer `p`"):
+        scheduled(left, Bind((Tile("x", 32, 2),)), Reuse())
+
+
+@pytest.mark.parametrize("element", ["rows[idx[0]][x]", "OUT(idx[0], x)"])
+def test_an_element_whose_row_changes_in_memory_stays_there(element):
+    loop = f"for (int j = 0; j < k; j++) {{ {element} += 1; idx[j & 0] = j % 2; }}"
+    body = f"__shared__ int rows[2][1]; rows[0][x] = 0; rows[1][x] = 0; idx[0] = 0; {loop} out[2] = rows[0][x];"
+    source = f"__global__ void found(int* idx, int* out, int k) {{ {X} {body} }}"
+    left = Subject(Case(source, (Launch((1, 1, 1), (1, 1, 1), {"k": 5}),), prelude="#define OUT(r, c) out[r + c]\n"))
+    with pytest.raises(Declined):
+        Builder(left.text, replace(left.goal, allow=frozenset({"restrict"}))).built((Promote(),))

@@ -2,7 +2,7 @@
 
 import pytest
 from backends.devices import need_nvrtc
-from sources import X, cuda, done, kernel, left_alone, rewritten
+from sources import XY, X, cuda, done, kernel, left_alone, rewritten
 
 from warpwise.runners.nvrtc import build_cubin
 
@@ -161,3 +161,79 @@ def test_a_counter_that_is_set_anew_does_not_take_the_place_of_a_later_loops_own
     )
     options = {"block": 64, "grid": 64, "args": {"n": 4096}, "allow": ["launch", "restrict", "reorder"]}
     assert "in the loops on lines" in rewritten(each("const float* a, float* b", loops), **options)[1].changes[0].text
+
+
+WITHOUT_RESTRICT = {**FLAT, "allow": ["launch", "reorder"]}
+
+
+@pytest.mark.parametrize(("type", "index"), [("unsigned char", "a[j]"), ("unsigned", "a[j] % 100")])
+def test_a_histogram_in_a_grid_stride_loop_needs_no_promise_about_overlap(type, index):
+    loop = f"for (int j = x; j < n; j += blockDim.x * gridDim.x) atomicAdd(&bins[{index}], 1);"
+    text, report = rewritten(kernel(f"const {type}* a, int* bins, int n", X, loop), **{**WITHOUT_RESTRICT, "grid": 512})
+    assert buffers(report, "privatize") == {"bins"}
+    assert f"(size_t)(bins + {256 if index == 'a[j]' else 100}) <= (size_t)a" in text
+
+
+def test_a_block_makes_one_atomic_for_its_row():
+    source = kernel("const int* a, int* b, int n", X, "if (x < n * n) atomicAdd(&b[x / n], a[x]);")
+    text, _ = rewritten(source, **{**FLAT, "args": {"n": 4096}})
+    assert "atomicAdd(&b[(int)blockIdx.y], b_part);" in text
+
+
+def test_a_flag_that_any_turn_may_set_is_merged():
+    body = "bool any = false; for (int j = 0; j < n; j++) if (a[x * n + j] > 62) any = true; b[x] = any;"
+    assert (
+        "any = other_any == (bool)true ? other_any : any;" in rewritten(each("const int* a, int* b", body), **ROWS)[0]
+    )
+
+
+def test_a_remainder_may_be_spelled_as_a_difference():
+    body = "for (int j = x; j < n * n; j += blockDim.x * gridDim.x) { int r = j / n; b[(j - r * n) * n + r] = a[j]; }"
+    source = kernel("const float* a, float* b, int n", X, body)
+    assert buffers(rewritten(source, **{**WITHOUT_RESTRICT, "grid": 512, "args": {"n": 4096}})[1], "tile")
+
+
+def test_an_element_behind_a_macro_gets_a_tile():
+    body = "float s = 0; for (int j = 0; j < n; j++) s += A(x, j); b[x] = s;"
+    source = each("const float* a, float* b", body, "#define A(row, column) a[(row) * n + (column)]")
+    assert "= A(x, j);" in rewritten(source, **{**ROWS, "allow": []}, passes=["tile"])[0]
+
+
+def test_an_image_with_a_pitch_and_a_threshold_is_widened():
+    body = "if (x < w && y < h) b[y * pitch + x] = a[y * pitch + x] > limit ? 255 : 0;"
+    source = kernel("const unsigned char* a, unsigned char* b, int w, int h, size_t pitch, int limit", XY, body)
+    args = {"w": 4096, "h": 4096, "pitch": 4096, "limit": 9}
+    _, report = rewritten(source, block=(32, 8), grid=(128, 512), args=args, allow=["launch"])
+    assert buffers(report, "vectorize") == {"a", "b"} and report.trials > 8
+
+
+def test_rounding_is_not_judged_through_a_buffer_of_another_type():
+    body = "float s = 0; for (int j = 0; j < n; j++) s += a[x * n + j] * 0.1f; b[x] = s;"
+    assert rewritten(each("const short* a, float* b", body), **ROWS)[1].errors
+
+
+def test_a_small_batch_does_not_cost_a_convolution_its_register_tile():
+    source = kernel(
+        "const float* a, const float* w, float* b, int n, int inputs, int outputs",
+        f"{X} int o = blockIdx.y, image = blockIdx.z; if (x >= n) return; float s = 0;",
+        "for (int c = 0; c < inputs; c++) for (int d = 0; d < 5; d++)",
+        "if (x + d < n) s += a[(image * inputs + c) * n + x + d] * w[(o * inputs + c) * 5 + d];",
+        "b[(image * outputs + o) * n + x] = s;",
+    )
+    args = {"n": 8192, "inputs": 64, "outputs": 128}
+    assert buffers(rewritten(source, block=128, grid=(64, 128, 4), args=args, allow=["launch"])[1], "registers")
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "int j = 0; for (;;) { if (j >= m) break; s += a[x * m + j]; ++j; }",
+        "for (int left = m; left > 0; left--) s += a[x * m + m - left];",
+        "for (int j = 0; j < m; j++) { float v = a[x * m + j]; s += v; }",
+    ],
+    ids=["endless", "countdown", "named"],
+)
+def test_a_tiled_loop_unrolls_whole_strips_and_idle_blocks_leave(loop):
+    source = kernel("const float* a, float* b, int n, int m", X, f"if (x < n) {{ float s = 0; {loop} b[x] = s; }}")
+    text, _ = rewritten(source, block=128, grid=512, args={"n": 65536, "m": 1024})
+    assert "if (first_x >= n) return;" in text and "_count == 32" in text

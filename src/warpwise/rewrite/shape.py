@@ -9,7 +9,7 @@ from warpwise.ir import build
 from warpwise.ir.exprs import BLOCK_DIMS, Expr
 from warpwise.ir.kernel import Dim3, KernelDescriptor, Origin, is_local
 from warpwise.ir.operators import Operator
-from warpwise.ir.ops import Access, Exit, If, Op, Region
+from warpwise.ir.ops import Access, Exit, If, Op
 from warpwise.ir.walk import clone, expand, replace_uses
 
 # A block of up to this many threads can be launched whatever number of registers the compiler takes.
@@ -30,7 +30,9 @@ def fall_back_on_other_shapes(kernel: KernelDescriptor, block: Dim3, original: K
             return [replace(op, address=replace(op.address, slot=moved[op.address.slot]))]
         return [op]
 
-    return _guarded(kernel, block, replace(expand(clone(original.body), redirected), exit=Exit.RETURN))
+    otherwise = replace(expand(clone(original.body), redirected), exit=Exit.RETURN)
+    body = with_shape(kernel, block).body
+    return replace(kernel, body=replace(body, ops=(If(build.negate(has_shape(block)), otherwise), *body.ops)))
 
 
 def has_shape(block: Dim3) -> Expr:
@@ -45,8 +47,3 @@ def with_shape(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
 def with_launch_bounds(kernel: KernelDescriptor, block: Dim3) -> KernelDescriptor:
     threads = prod(block)
     return replace(kernel, max_threads=kernel.max_threads or (threads if threads > _ALWAYS_LAUNCHES else None))
-
-
-def _guarded(kernel: KernelDescriptor, block: Dim3, otherwise: Region) -> KernelDescriptor:
-    body = with_shape(kernel, block).body
-    return replace(kernel, body=replace(body, ops=(If(build.negate(has_shape(block)), otherwise), *body.ops)))

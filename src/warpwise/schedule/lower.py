@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 
 from warpwise.analysis.legality import Declined
 from warpwise.analysis.syntax.accesses import accesses, effects, shows_outside
@@ -24,7 +25,7 @@ from warpwise.source.conditions import guarded
 from warpwise.source.loops import at_most_last, counted_loop, repeated
 from warpwise.source.parse import expression, statements
 from warpwise.source.tree import LOOPS, NOTHING, Kind, Node, is_zero, statements_of
-from warpwise.source.types import constant, plain
+from warpwise.source.types import constant, is_pointer, plain
 from warpwise.source.walk import declared_in, replaced_in, substituted, walk
 
 _EMPTY = Node(Kind.LIST, "={")
@@ -38,9 +39,17 @@ def lower(nest: Nest) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
             raise Declined("its threads are not bound to axes")
         return (*nest.before, *nest.body), nest.requires
     lowering = _Lowering(nest := nest.for_next_step())
-    code = (*nest.bound.declarations, *nest.before, *lowering.whole(), *nest.after)
+    code = (*nest.bound.declarations, *nest.before, *_idle_exit(nest), *lowering.whole(), *nest.after)
     code = _with_fewer_ids(without_unused(code, nest.program), nest)
     return code, nest.requiring(*lowering.requires).requires
+
+
+def _idle_exit(nest: Nest) -> tuple[Node, ...]:
+    """The author's grid may go far past the extent, and those blocks would still pass through every barrier."""
+    past = [binary(">=", axis.origin, axis.extent) for axis in nest.axes if axis.extent is not NOTHING]
+    if not (past and nest.bound.keeps_launch and any(map(has_collective, nest.body))):
+        return ()
+    return statements("if ($0) return;", reduce(partial(binary, "||"), past))
 
 
 def _with_fewer_ids(code: tuple[Node, ...], nest: Nest) -> tuple[Node, ...]:
@@ -185,6 +194,10 @@ class _Lowering:
         )
         if not sizes and value.kind is not Kind.LIST and not scope.sources(value) and not _divisors(value, scope):
             return node, (), element
+        if is_pointer(type) and scope.role(node.text) is Role.MUTABLE:
+            raise Declined(
+                f"the pointer `{node.text}` on line {node.line} moves by steps that are not known in advance"
+            )
         declaration = Node(Kind.DECLARE, node.text, (*sizes, _EMPTY), type, lead=node.lead, trail=node.trail)
         return declaration, () if is_empty else statements(f"{node.text} = $0;", value), element
 

@@ -88,7 +88,7 @@ def sweep(
         taken.add(side.variable)
     entries = [entry for side in sides for entry in side.entries(places[side.variable], is_clamped)]
     for axis in (axis for axis in nest.axes if not (is_clamped and axis.name in taken)):
-        entries += nest.domain(axis) if axis.name in taken or axis.tile == 1 else _witness(nest, axis, access)
+        entries += nest.domain(axis) if axis.name in taken or axis.tile == 1 else [_witness(nest, axis, access)]
     first, inside, last = work(places)
     body = replayed([*entries, *definitions_and_guards(access.scope, list(taken))], inside, nest.program)
     within = [binary("<", flat, number(total))] if total % threads else []
@@ -115,7 +115,7 @@ def _digit(flat: Node, thread: Node, turn: Node, threads: int, weight: int, size
     return binary("+", over(thread), binary("*", turn, number(threads // weight)))
 
 
-def _witness(nest: Nest, axis: Axis, access: Access) -> list[Node]:
+def _witness(nest: Nest, axis: Axis, access: Access) -> Node:
     """For an axis that the element does not depend on: the coordinate that makes the access, if any does."""
     scope, directions = access.scope, set()
     for guard in (guard for guard in scope.guards if axis.name in scope.sources(guard)):
@@ -126,11 +126,8 @@ def _witness(nest: Nest, axis: Axis, access: Access) -> list[Node]:
         raise Declined(
             f"which threads read `{access.buffer}` on line {access.node.line} depends on `{axis.name}` in no simple way"
         )
-    is_inside = (
-        [binary("<", axis.origin, axis.extent)] if nest.bound.keeps_launch and axis.extent is not NOTHING else []
-    )
     value = axis.origin
     if directions == {True}:
         last = binary("+", axis.origin, number(axis.tile - 1))
         value = last if axis.extent is NOTHING else expression("$0 < $1 ? $0 : $1 - 1", last, axis.extent)
-    return [*is_inside, declare(constant(axis.type), axis.name, value)]
+    return declare(constant(axis.type), axis.name, value)

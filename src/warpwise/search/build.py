@@ -16,7 +16,7 @@ from warpwise.errors import Unsupported
 from warpwise.hardware.gpus import MAX_THREADS_PER_BLOCK
 from warpwise.ir import build
 from warpwise.ir.interface import Interface, Moved
-from warpwise.ir.kernel import KernelDescriptor, MemoryClass
+from warpwise.ir.kernel import MemoryClass
 from warpwise.ir.types import I32, I64, U32
 from warpwise.read.cuda.on_host import Host, NotKnown
 from warpwise.rewrite.goal import Goal
@@ -26,6 +26,7 @@ from warpwise.schedule.lower import lower
 from warpwise.schedule.nest import Nest, distinct
 from warpwise.schedule.overlap import nonzero_divisors, overlap_tests, with_named_ends
 from warpwise.schedule.primitives.inline import Inline
+from warpwise.schedule.primitives.unflatten import Unflatten
 from warpwise.search.printed import Printed
 from warpwise.search.subject import Subject
 from warpwise.source.build import binary, block, number
@@ -137,7 +138,7 @@ class Builder:
                 "restrict", "`{}` may overlap `{}`, which this language cannot test".format(*min(nest.apart))
             )
         try:
-            plain = self.nest(INLINED if Inline() in schedule else CANONICAL)
+            plain = self.nest((*(INLINED if Inline() in schedule else CANONICAL), *{Unflatten()} & {*schedule}))
         except Declined:
             raise UnknownExtent(min(nest.apart)[0]) from None
         bounded, apart = overlap_tests(nest.apart, plain)
@@ -199,10 +200,8 @@ def with_interface(done: Rewritten, subject: Subject, host: Host) -> Rewritten:
     if not done.edited or not (launch := done.edited.launch):
         return done
     tables = {subject.launcher.table_name(buffer): buffer for buffer, _ in launch.tables}
-    kernel: KernelDescriptor = done.kernel
-    kernel = replace(
-        kernel, bindings=tuple(replace(b, name=tables.get(b.name.rpartition("::")[2], b.name)) for b in kernel.bindings)
-    )
+    bindings = (replace(b, name=tables.get(b.name.rpartition("::")[2], b.name)) for b in done.kernel.bindings)
+    kernel = replace(done.kernel, bindings=tuple(bindings))
     slots, values = {binding.name: binding.slot for binding in kernel.bindings}, dict(launch.scalars)
     aligned = [(slots[buffer], size) for buffer, size in launch.aligned if buffer in slots]
     try:

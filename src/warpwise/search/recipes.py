@@ -125,6 +125,8 @@ class Recipes:
         for other in order[1:]:
             if any(each.stride(other.name) == 1 and not each.scope.loops for each in found):
                 yield self._with(base, Bind((Tile(order[0].name, WARP), Tile(other.name, 8, 4))), Transpose())
+        if split != flat and any(each.is_atomic for each in found):  # a block's address may then be one
+            yield self._with(base, Bind((Tile(order[0].name, _BLOCK),)), Privatize())
         nest, base = self._builder.nest(flat), self._with_any(flat, Promote())
         order, found = _by_contiguity(nest, nest.axes), nest.accesses
         lane, has_atomics = order[0].name, any(each.is_atomic for each in found)
@@ -197,9 +199,12 @@ class Recipes:
                 yield (schedule := self._with(base, Bind(tiles), Stage(strip), Reuse()))
                 staged |= bool(schedule)
         if not staged or any(len(each.scope.loops) > 1 for each in found):
-            third = [Tile(axis.name, 8, 4) for axis in shared if axis not in (lane, partners[0])][:1]
-            second = Tile(partners[0].name, 1, 8) if third else Tile(partners[0].name, 8, 8)
-            yield self._with(base, Bind((Tile(lane.name, WARP, 1 if third else 4), *third, second)), Reuse())
+            second, third = partners[0].name, next((axis for axis in shared if axis not in (lane, partners[0])), None)
+            if third:
+                cube = Tile(lane.name, WARP), Tile(third.name, 8, 4), Tile(second, 1, 8)
+                yield self._with(base, Bind(cube), Reuse())
+            if not third or _extent(nest, third) < 8 * 4:
+                yield self._with(base, Bind((Tile(lane.name, WARP, 4), Tile(second, 8, 8))), Reuse())
 
     def _coarser(self, start: Schedule) -> Iterator[Schedule]:
         with suppress(Declined):

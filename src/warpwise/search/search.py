@@ -182,11 +182,5 @@ class _Search:
             if not reason.is_routine
         )
         declined = tuple(dict.fromkeys((*self._notes, *reasons)))
-        return Proposals(
-            gaining,
-            declined,
-            tuple(ranked),
-            tuple(self._unreadable),
-            frozenset(self._schedules),
-            frozenset(each.permission for each in forbidden),
-        )
+        lacking = frozenset(each.permission for each in forbidden)
+        return Proposals(gaining, declined, tuple(ranked), tuple(self._unreadable), frozenset(self._schedules), lacking)

@@ -59,7 +59,10 @@ class Access:
     @property
     def type(self) -> str:
         type = plain(self.scope.type_of(self.node))
-        return "" if "auto" in type else type
+        # A macro that uses a local variable without being given it cannot move by its arguments alone.
+        hidden = self.scope.program.around.mentions(self.node.text) if self.node.kind is Kind.CALL else ()
+        is_fixed_in_place = any(self.scope.role(each) not in (None, Role.PARAMETER) for each in hidden)
+        return "" if "auto" in type or is_fixed_in_place else type
 
     @property
     def place(self) -> object:

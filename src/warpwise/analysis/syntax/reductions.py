@@ -16,7 +16,7 @@ from warpwise.source.conditions import MIRRORED, conjuncts, guarded
 from warpwise.source.parse import Unparsed, parse_expression, statements
 from warpwise.source.render import render
 from warpwise.source.tree import NOTHING, Kind, Node, bare, statements_of
-from warpwise.source.types import is_floating, plain
+from warpwise.source.types import is_floating, is_pointer, plain
 from warpwise.source.walk import declared_in, substituted, transform
 
 _EXTREMES = ("min", "max", "fmin", "fmax", "fminf", "fmaxf")
@@ -116,6 +116,7 @@ def reductions(loop: Counted, scope: Scope, carried: frozenset[str]) -> list[Red
             if (
                 reduction := _choice(node, here, carried)
                 or _fold(node, here, carried)
+                or _flag(node, here, carried)
                 or _selection(node, here, carried)
             ):
                 if any(found.setdefault(each, reduction) != reduction for each in reduction.variables):
@@ -159,6 +160,17 @@ def _fold(node: Node, scope: Scope, carried: frozenset[str]) -> Fold | None:
     if is_integer and (not scope.is_integer(operand) or (operator in _EXTREMES and not _fits(operand, type, scope))):
         return None
     return Fold(target.text, operator, rounds=not is_integer and operator not in _EXTREMES)
+
+
+def _flag(node: Node, scope: Scope, carried: frozenset[str]) -> Fold | None:
+    """`found = true;` holds if any turn runs it."""
+    step = bare(node.children[0]) if node.kind is Kind.EXPRESSION else NOTHING
+    if step.text != "=" or (target := step.children[0]).kind is not Kind.NAME or target.text not in carried:
+        return None
+    if not scope.is_integer(target) or not re.fullmatch(r"true|false|\d+", (value := bare(step.children[1])).text):
+        return None
+    form = f"$0 == ({plain(scope.type_of(target))}){value.text} ? $0 : {target.text}"
+    return None if is_pointer(scope.type_of(target)) else Fold(target.text, "?", False, Choice(node, value, form))
 
 
 def _choice(node: Node, scope: Scope, carried: frozenset[str]) -> Fold | None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from warpwise.analysis.syntax.calls import Effect, effect_of
+from warpwise.analysis.syntax.calls import Effect, effect_of, expansion
 from warpwise.analysis.syntax.program import BUILTINS
 from warpwise.source.conditions import is_comparison
 from warpwise.source.surroundings import Surroundings
-from warpwise.source.tree import Kind, Node
+from warpwise.source.tree import NOTHING, Kind, Node, bare
 from warpwise.source.types import BUILT_IN, integer_bits, is_pointer, is_unsigned, plain, pointee
 
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]+|[1-9]\d*|0)([uUlL]*)")
@@ -55,9 +55,18 @@ def type_of(node: Node, declared: Callable[[str], str], around: Surroundings) ->
             return _pointed_to(of(0))
         case Kind.CALL if node.text in _LIKE_ARGUMENTS and node.children:
             return _common(of(0), of(-1), around)
+        case Kind.CALL if (element := _element_behind(node, around)).kind is Kind.INDEX:
+            return _pointed_to(declared(element.children[0].text))
         case Kind.CALL:
             return node.text if node.text in BUILT_IN or node.text in around.types else _returned(node.text, around)
     return ""
+
+
+def _element_behind(call: Node, around: Surroundings) -> Node:
+    """As in `#define A(i, j) a[i + j * lda]`."""
+    element = bare(expansion(call, around) or NOTHING) if around.only_definition(call.text) else NOTHING
+    is_of_variable = element.kind is Kind.INDEX and element.children[0].kind is Kind.NAME
+    return element if is_of_variable and element.children[0].text not in around.macros else NOTHING
 
 
 def _literal_type(text: str) -> str:

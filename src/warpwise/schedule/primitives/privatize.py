@@ -18,7 +18,7 @@ from warpwise.source.parse import expression, statements
 from warpwise.source.render import commented
 from warpwise.source.tree import NOTHING, Kind, Node, bare
 from warpwise.source.types import constant, integer_bits, is_unsigned, plain
-from warpwise.source.walk import replaced_in, walk
+from warpwise.source.walk import replaced_in, substituted, walk
 
 # Enough blocks to fill a large card, and few enough that each has much to combine.
 _MOST_BLOCKS = 1056
@@ -71,9 +71,9 @@ def _privatized(nest: Nest, own: Sequence[Access]) -> Nest:
     root, buffer = nest.scope, own[0].buffer
     lines = {node.children[0]: node for node in walk(*nest.body) if node.kind is Kind.EXPRESSION}
     first, operator = own[0], own[0].writer.text.removeprefix("atomic")
-    if root.role(buffer) is not Role.PARAMETER or any(
-        each.writer.text != first.writer.text or each.node not in lines for each in own
-    ):
+    if root.role(buffer) is not Role.PARAMETER:
+        raise Declined(f"the atomic on line {first.node.line} is not plainly on a parameter's buffer")
+    if any(each.writer.text != first.writer.text or each.node not in lines for each in own):
         raise Declined(f"the kernel uses what `{buffer}` holds while it updates that")
     is_integer = bool(integer_bits(nest.program.around.resolved(first.type)))
     is_scalar = first.type and root.is_number_type(first.type)
@@ -87,9 +87,15 @@ def _privatized(nest: Nest, own: Sequence[Access]) -> Nest:
     )
     identity = _identity(operator, first.type)
     addresses = {each.scope.key(each.node.children[0]) if each.index is None else each.index for each in own}
-    if len(addresses) == 1 and not any(each.scope.sources(each.node.children[0]) for each in own):
+    if len(addresses) == 1 and all(each.scope.sources(_address(each, nest)) <= {"blockIdx"} for each in own):
         return _in_register(nest, own, lines, operator, identity)
     return _in_window(nest, own, lines, identity)
+
+
+def _address(atomic: Access, nest: Nest) -> Node:
+    """With the block's ids for the coordinates that all its items have in common."""
+    common = {axis.name: cast(axis.type, axis.origin) for axis in nest.axes if axis.tile == 1}
+    return substituted(atomic.scope.inlined(atomic.node.children[0]), common)
 
 
 def _identity(operator: str, type: str) -> str:
@@ -130,7 +136,7 @@ def _in_register(nest: Nest, own: Sequence[Access], lines: dict[Node, Node], ope
         thread,
         (exchanged, *merged(name(other))),
         merged(expression(f"{parts}[{warp}]")),
-        first.scope.inlined(first.node.children[0]),
+        _address(first, nest),
     )
     before = (*nest.before, declare(first.type, part, expression(identity)))
     after = (*nest.after, commented(after[0], "The block makes one atomic."), *after[1:])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from warpwise.analysis.legality import Declined, Needless
 from warpwise.analysis.syntax.accesses import Access, accesses, effects, refuse_effects
-from warpwise.analysis.syntax.calls import Effect
+from warpwise.analysis.syntax.calls import Effect, is_element
 from warpwise.analysis.syntax.scope import MEMORY, Scope, assigned, jumps
 from warpwise.schedule.nest import Nest
 from warpwise.source.build import binary, cast, declare, name, number
@@ -91,15 +91,14 @@ def _promotions(nest: Nest, reasons: list[Declined]) -> Iterator[Nest]:
     for loop, scope in nest.scope.visit(nest.body):
         found = accesses([loop], scope) if scope.counted(loop) and not any(effects([loop], scope)) else []
         for store in (each for each in found if each.writes and each.is_whole and each.type and each.buffer):
-            own = declared_in(loop)
             same = [each for each in found if each.buffer == store.buffer]
             is_one = all(
                 each.is_whole and each.place == store.place and each.node.kind is store.node.kind for each in same
             )
-            is_fixed = (
-                is_invariant(store.node.children[-1:], loop, store.scope) and not nest.program.names(store.node) & own
-            )
-            is_fixed = is_fixed and not nest.program.names(store.node) & assigned(loop, whole=True)
+            subscripts = [each.children[-1] for each in walk(store.node) if is_element(each)]
+            operands = store.node.children if store.node.kind is Kind.CALL else subscripts
+            changing = declared_in(loop) | assigned(loop, whole=True)
+            is_fixed = is_invariant(operands, loop, store.scope) and not nest.program.names(store.node) & changing
             # Wherever another access is made, so is this store.
             is_one = is_one and all(_conditions(store) <= _conditions(each) for each in same)
             if is_one and is_fixed and (tests := tests_that_it_runs(store, loop)) is not None:

@@ -10,6 +10,7 @@ from math import prod
 from warpwise.analysis.legality import Declined, Needless
 from warpwise.analysis.syntax.accesses import Access, accesses
 from warpwise.analysis.syntax.counted import Counted
+from warpwise.analysis.syntax.liveness import without_unused
 from warpwise.analysis.syntax.program import INT_MAX, WARP
 from warpwise.analysis.syntax.scope import Role, Scope
 from warpwise.schedule.nest import Nest, NoRoom, barrier, collective, has_collective
@@ -104,7 +105,7 @@ class Stage:
         # A whole strip unrolls, and then has wide loads. That is worth a second copy of one statement.
         if is_even := even_test(nest, scope, loop, size):
             nest, turns = nest.requiring(is_even), unrolled(turns_up_to(number(size)))
-        elif len(body) == 2 and body[1].kind is Kind.EXPRESSION:
+        elif _is_one_update(without_unused(body[1:], nest.program)):
             # With a collective in it, a thread's items take each turn together.
             some = turns_up_to(count, collective()) if nest.has_items else turns_up_to(count)
             every = unrolled(turns_up_to(number(size)))
@@ -115,6 +116,11 @@ class Stage:
         type = loop.type if is_narrow else "long long"
         strips = counted_loop(type, first.text, loop.start, loop.stop, (left, *fill, turns, *flush), number(size))
         return nest.with_body(replaced_in(nest.body, {node: in_place_of(node, strips)}))
+
+
+def _is_one_update(body: Sequence[Node]) -> bool:
+    """An author may have named its two operands."""
+    return [node.kind for node in body] in ([*[Kind.DECLARE] * named, Kind.EXPRESSION] for named in range(3))
 
 
 def even_test(nest: Nest, scope: Scope, loop: Counted, size: int) -> Node | None:

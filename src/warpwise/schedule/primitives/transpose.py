@@ -16,6 +16,8 @@ class Transpose:
     def apply(self, nest: Nest) -> Nest:
         if nest.bound.lanes > 1 or nest.ragged:
             raise Declined("its lanes share items")
+        if nest.bound.is_persistent:
+            raise Declined("a block would fill its tiles again while they are read")
         first = nest
         if loads := [each for each in _scattered(nest) if can_stage(each)]:
             earlier = writes_before_accesses(nest.body, nest.scope)

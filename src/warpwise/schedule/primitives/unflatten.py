@@ -30,7 +30,7 @@ class Unflatten:
         if nest.binding:
             raise Declined("its axes are bound already")
         first = nest = _with_sums_as_unknowns(_with_launch_as_extent(nest))
-        while changed := _simplified(nest) or _split(nest):
+        while changed := _simplified(nest) or _cancelled(nest) or _split(nest):
             nest = changed
         if nest is first:
             raise Needless("it takes no axis apart with `/` and `%`")
@@ -89,6 +89,18 @@ def _simplified(nest: Nest) -> Nest | None:
             value = atoms.expression(quotient if node.text == "/" else rest, type if integer_bits(type) > 32 else "")
             tests = (binary(">", atoms[each].node, number(0)) for each in positive & whole.unknowns)
             return nest.requiring(*tests).with_body(replaced_in(nest.body, {node: value}))
+    return None
+
+
+def _cancelled(nest: Nest) -> Nest | None:
+    """`id - id / n * n` is a remainder, and so one axis."""
+    names = {axis.name for axis in nest.axes}
+    for node, scope in nest.scope.visit(nest.body):
+        if node.kind is Kind.BINARY and node.text == "-" and scope.is_integer_type(type := scope.type_of(node)):
+            left = nest.program.atoms.lone(scope.polynomial(node))
+            if left.text in names and scope.sources(left) < scope.sources(node) <= names:
+                value = left if scope.type_of(left) == type else cast(type, left)
+                return nest.with_body(replaced_in(nest.body, {node: value}))
     return None
 
 
