@@ -1,22 +1,19 @@
 """Respells the examples in eight ways, and sets the predicted time of each rewrite beside that of the plain spelling.
 
-It exits with 1 if one both takes a tenth longer and gains a tenth less. Name kernels to try only those.
+It exits with 1 if the check withholds a rewrite, or if one both takes a tenth longer and gains a tenth less.
+Name kernels to try only those.
 """
 
 import re
 import sys
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from cases import CASES
 
-from warpwise.hardware.gpus import DEFAULT_GPU, find_gpu
-from warpwise.ir.launch import Launch
+from warpwise import optimize
 from warpwise.read.cuda import read_cuda
-from warpwise.rewrite.goal import Goal
-from warpwise.rewrite.outcome import Rewritten
-from warpwise.search.search import propose
-from warpwise.search.subject import Subject
 
 BY_NAME = {case.name: case for case in CASES}
 
@@ -191,29 +188,29 @@ def block_sum():
 COOPERATING = {"conflicted": conflicted, "block_sum": block_sum}
 
 
-def seconds(name, body):
-    """Of the kernel, and of the best that `--allow launch` makes of it."""
-    case, options = BY_NAME[name], BY_NAME[name].options(BY_NAME[name].full)
+def optimized(name, body, allow):
+    case = BY_NAME[name]
     head = re.match(r".*?__global__[^{]*", case.path.read_text(), re.DOTALL)[0]
     file = read_cuda(Path("kernel.cu"), f"{head}{{\n{body}\n}}\n".encode())
-    (only,) = file.kernels
-    launch = Launch((*options["grid"], 1, 1)[:3], (*options["block"], 1, 1)[:3], options["args"])
-    goal = Goal(launch, find_gpu(DEFAULT_GPU), allow=frozenset({"launch"}), may_print=False)
-    original = goal.price(Rewritten(only.descriptor))
-    gaining = propose(only.descriptor, Subject(file, only), original, goal).gaining
-    return original.cost.seconds, (gaining[0].candidate if gaining else original).cost.seconds
+    return optimize(file, allow=allow, **case.options(case.full)).kernels[0]
+
+
+def behind(report, plain):
+    return min(report.after.seconds / plain.after.seconds, plain.predicted_speedup / report.predicted_speedup)
 
 
 def main(names):
     short = 0
-    for name in names or (*KERNELS, *COOPERATING):
+    for name, allow in product(names or (*KERNELS, *COOPERATING), ((), ("launch",))):
         bodies = COOPERATING[name]() if name in COOPERATING else spellings(KERNELS[name])
-        times = {spelling: seconds(name, body) for spelling, body in bodies}
-        before, after = times.pop("plain")
-        ratios = {each: min(new / after, new / old * before / after) for each, (old, new) in times.items()}
-        short += sum(ratio > 1.1 for ratio in ratios.values())
+        reports = {spelling: optimized(name, body, allow) for spelling, body in bodies}
+        withheld = [f"{spelling}: {reason}" for spelling, report in reports.items() for reason in report.rejected]
+        plain = reports.pop("plain")
+        ratios = {spelling: behind(report, plain) for spelling, report in reports.items()}
+        short += len(withheld) + sum(ratio > 1.1 for ratio in ratios.values())
         said = ", ".join(f"{spelling} {ratio:.2f}" for spelling, ratio in ratios.items())
-        print(f"{name:14}gains {before / after:5.2f}x; behind by: {said}", flush=True)
+        line = f"{name:14}{','.join(allow) or 'default':8}gains {plain.predicted_speedup:5.2f}x; behind by: {said}"
+        print(line, *withheld, sep="\n  withheld, ", flush=True)
     return int(bool(short))
 
 
