@@ -209,3 +209,8 @@ def test_an_element_whose_row_changes_in_memory_stays_there(element):
     left = Subject(Case(source, (Launch((1, 1, 1), (1, 1, 1), {"k": 5}),), prelude="#define OUT(r, c) out[r + c]\n"))
     with pytest.raises(Declined):
         Builder(left.text, replace(left.goal, allow=frozenset({"restrict"}))).built((Promote(),))
+
+
+def test_an_element_that_may_never_be_read_is_not_loaded_into_a_register():
+    left = subject("for (int j = 0; j < k; j++) { out[x] = j; if (x > n) out[x] += 2; }")
+    assert not changes(left, "registers")

@@ -114,8 +114,8 @@ def _conditions(access: Access) -> set[object]:
 
 def _promoted(nest: Nest, loop: Node, store: Access, found: Sequence[Access], tests: Sequence[Node]) -> Nest:
     same, line = [each for each in found if each.buffer == store.buffer], store.node.line
-    if not any(each.reads for each in same):
-        raise Declined(f"`{store.buffer}` is only written on line {line}")
+    if not any(each.reads and _conditions(each) == _conditions(store) for each in same):
+        raise Declined(f"`{store.buffer}` is written on line {line} whether or not it is read")
     if any(map(rounds_a_product, same)) and sum(each.reads for each in same) > 1:
         raise Declined(f"the store on line {line} rounds a product, which the compiler would otherwise fuse with a sum")
     if any(each.is_shared and "extern" in each.scope.variables[each.buffer].type for each in found):
