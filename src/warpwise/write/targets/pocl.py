@@ -24,12 +24,17 @@ def for_pocl(kernel: KernelDescriptor) -> KernelDescriptor:
         return [map_regions(op, before_return), barrier]
 
     def before_return(region: Region) -> Region:
+        return with_last_barrier(region) if region.exit is Exit.RETURN else region
+
+    def with_last_barrier(region: Region) -> Region:
         """The kernel's end is such a meeting point too."""
-        if region.exit is not Exit.RETURN or not any(isinstance(inner, Barrier) for inner in walk(region.ops)):
+        if not any(isinstance(inner, Barrier) for inner in walk(region.ops)):
             return region
         added.add(barrier := Barrier())
         return replace(region, ops=(*region.ops, barrier))
 
-    kernel = replace(kernel, body=expand(kernel.body, closed))
+    body = expand(kernel.body, closed)
+    returns_early = any(region.exit is Exit.RETURN for op in walk(body.ops) for region in regions(op))
+    kernel = replace(kernel, body=with_last_barrier(body) if returns_early else body)
     unreached = added - reached_in_any_block(kernel) if added else added
     return replace(kernel, body=expand(kernel.body, lambda op: [] if op in unreached else [op]))
