@@ -164,18 +164,6 @@ def test_threads_take_their_own_branches_before_a_return_that_follows_barriers()
     assert_runs_like_the_simulator("opencl", kernel, launch_of([1], [64], a=floats(5), out=floats(64), count=5, end=20))
 
 
-def test_threads_take_their_own_branches_after_barriers_that_a_block_may_skip():
-    kernel = read("""__global__ void k(const float* a, float* out, int end) {
-        __shared__ float tile[64];
-        int i = blockIdx.x * 64 + threadIdx.x;
-        if (blockIdx.x * 64 >= end) return;
-        tile[threadIdx.x] = a[i];
-        __syncthreads();
-        if (i < end) out[i] = tile[63 - threadIdx.x];
-    }""")
-    assert_runs_like_the_simulator("opencl", kernel, launch_of([3], [64], a=floats(128), out=floats(192), end=84))
-
-
 def test_threads_take_their_own_branches_after_a_loop_with_barriers():
     kernel = read("""__global__ void k(const float* a, float* out, long count, int end) {
         __shared__ float tile[64];

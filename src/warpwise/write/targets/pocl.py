@@ -18,7 +18,7 @@ def for_pocl(kernel: KernelDescriptor) -> KernelDescriptor:
     added: set[Op] = set()
 
     def closed(op: Op) -> list[Op]:
-        if not any(isinstance(inner, Barrier) for region in regions(op) for inner in walk(region.ops)):
+        if not any(map(_has_barrier, regions(op))):
             return [op]
         added.add(barrier := Barrier())
         return [map_regions(op, before_return), barrier]
@@ -28,13 +28,19 @@ def for_pocl(kernel: KernelDescriptor) -> KernelDescriptor:
 
     def with_last_barrier(region: Region) -> Region:
         """The kernel's end is such a meeting point too."""
-        if not any(isinstance(inner, Barrier) for inner in walk(region.ops)):
+        if not _has_barrier(region):
             return region
         added.add(barrier := Barrier())
         return replace(region, ops=(*region.ops, barrier))
 
     body = expand(kernel.body, closed)
-    returns_early = any(region.exit is Exit.RETURN for op in walk(body.ops) for region in regions(op))
+    returning = [region for op in walk(body.ops) for region in regions(op) if region.exit is Exit.RETURN]
+    # Where a branch ends in a barrier of its own, a second one at the kernel's end brings the fault back.
+    returns_early = returning and not any(map(_has_barrier, returning))
     kernel = replace(kernel, body=with_last_barrier(body) if returns_early else body)
     unreached = added - reached_in_any_block(kernel) if added else added
     return replace(kernel, body=expand(kernel.body, lambda op: [] if op in unreached else [op]))
+
+
+def _has_barrier(region: Region) -> bool:
+    return any(isinstance(op, Barrier) for op in walk(region.ops))
